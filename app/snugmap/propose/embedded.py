@@ -80,6 +80,7 @@ class EmbeddedModel:
         return cpu_meter()
 
     def ask(self, question: Question) -> Reply:
+        """mistralrs takes no seed with a request: its samples come from one stream a process."""
         request = import_module("mistralrs").ChatCompletionRequest(
             model="default",
             messages=[dict(message) for message in question.messages],
@@ -93,9 +94,13 @@ class EmbeddedModel:
             response = self._runner.send_chat_completion_request(request)
         except (ValueError, RuntimeError) as error:
             raise Unavailable(f"the model {self.name} failed: {error}") from error
-        usage = response.usage
+        usage, choice = response.usage, response.choices[0]
         return Reply(
-            response.choices[0].message.content or "", usage.prompt_tokens, usage.completion_tokens
+            choice.message.content or "",
+            usage.prompt_tokens,
+            usage.completion_tokens,
+            choice.finish_reason == "length",
+            choice.message.reasoning_content or "",
         )
 
 

@@ -14,15 +14,19 @@ Message = Mapping[str, str]  # role and content
 class Question:
     messages: Sequence[Message]
     schema: dict[str, Any] | None  # a JSON schema that the reply should follow
-    max_tokens: int
+    max_tokens: int  # for the answer
     temperature: float
+    seed: int | None = None  # below 2**31. A server repeats its reply, so vary it to resample
+    thinking_tokens: int = 8192  # what a server's model may spend on reasoning, beyond max_tokens
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str
     prompt_tokens: int | None
-    completion_tokens: int | None
+    completion_tokens: int | None  # reasoning included
+    truncated: bool = False  # it ran out of tokens or of context
+    reasoning: str = ""  # kept apart from the text
 
 
 class Backend(Protocol):

@@ -11,7 +11,6 @@ from snugmap.run.energy import Meter, local_server_meter, remote_server_meter
 from snugmap.settings import is_loopback
 
 _TIMEOUT = httpx.Timeout(600, connect=10)
-_THINKING_TOKENS = 8192  # a reasoning model's thoughts count against its limit
 
 
 class ServerModel:
@@ -56,9 +55,12 @@ class ServerModel:
         body: dict[str, Any] = {
             "model": self.name,
             "messages": list(question.messages),
-            "max_tokens": question.max_tokens + (0 if question.schema else _THINKING_TOKENS),
+            "max_tokens": question.max_tokens
+            + (0 if question.schema else question.thinking_tokens),
             "temperature": question.temperature,
         }
+        if question.seed is not None:
+            body["seed"] = question.seed
         if question.schema:
             form = {"name": "answer", "schema": question.schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": form}
@@ -74,13 +76,21 @@ class ServerModel:
             )
         try:
             answer = response.json()
-            text = answer["choices"][0]["message"]["content"] or ""
+            choice = answer["choices"][0]
+            message = choice["message"]
+            thoughts = message.get("reasoning") or message.get("reasoning_content") or ""
+            text, thoughts = (
+                part.replace("\0", "").encode(errors="replace").decode()
+                for part in (message["content"] or "", thoughts)
+            )
             counts = [
                 (answer.get("usage") or {}).get(f"{part}_tokens")
                 for part in ("prompt", "completion")
             ]
             usage = [n if type(n) is int and 0 <= n < 2**31 else None for n in counts]
-            return Reply(text.replace("\0", "").encode(errors="replace").decode(), *usage)
+            return Reply(
+                text, usage[0], usage[1], choice.get("finish_reason") == "length", thoughts
+            )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise Unavailable(
                 f"{self._place} did not send a chat completion: {self._quoted(response)}"
