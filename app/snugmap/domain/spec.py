@@ -3,26 +3,38 @@
 import json
 import re
 import tomllib
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from snugmap.domain.names import check_name, shown
+from snugmap.domain.fields import (
+    COORDINATES,
+    MAX_CONSTANT,
+    as_formula,
+    as_integer,
+    as_list,
+    as_string,
+    as_table,
+    read_cells,
+    repeats,
+    unique_keys,
+)
+from snugmap.domain.fields import Cell as Cell
+from snugmap.domain.laws import PointLaw, read_law
+from snugmap.domain.names import check_name, shown, usable_name
+from snugmap.domain.point_files import MAX_POINT_BYTES, parse_points
+from snugmap.domain.points import Point, read_points
 from snugmap.errors import BadInput, TooLarge
 
 MAX_BYTES = 65_536
-MAX_TEXT = 2_000
 MAX_VARIABLES = 6
 MAX_PARAMETERS = 6
-MAX_CONSTANT = 2**30 - 1
-MAX_GRID = 32_768  # scale ** dimensions, for a fractal
 
-_FORMS = ("where", "loops", "mask", "isl", "fractal")
+_FORMS = ("where", "loops", "mask", "isl", "fractal", "points", "law")
 _KEYS = ("name", "description", "vars", "params", *_FORMS, "order", "assume", "fix", "lengths")
-_OTHER_FORMS = ("points",)
-
-Cell = tuple[int, ...]
+_A_KEY = re.compile(rf"""(?im)(^|[{{,/])[\s"']*({"|".join(_KEYS)})[\s"']*(=|(?<=["'])\s*:)""")
 
 
 @dataclass(frozen=True)
@@ -42,12 +54,18 @@ class Spec:
     any_order: bool = False  # whether any bijection will do
     form: str = ""  # loops, mask or isl
     source: str = ""  # the text in that form
+    points: tuple[Point, ...] = ()  # the first of a sequence, whose law is to be inferred
+    law: PointLaw | None = None  # with `points`, the law that was inferred from them
     description: str = field(default="", compare=False)  # no part of the map
 
     def document(self) -> dict[str, Any]:
         """The spec as JSON, in one standard spelling."""
         geometry: dict[str, Any]
-        if self.cells:
+        if self.law:
+            geometry = {"law": self.law.document()}
+        elif self.points:
+            geometry = {"points": list(map(list, self.points))}
+        elif self.cells:
             geometry = {"fractal": {"scale": self.scale, "cells": list(map(list, self.cells))}}
         elif self.form:
             geometry = {self.form: self.source}
@@ -66,20 +84,40 @@ class Spec:
         return {"name": self.name} | geometry | {k: v for k, v in optional.items() if v}
 
 
-def load_spec(path: Path) -> Spec:
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            return parse_spec(file.read(MAX_BYTES + 1))
+        yield
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
-    except BadInput as error:
+    except (BadInput, ValueError) as error:
         raise BadInput(f"{path}: {error}") from error
 
 
-def parse_spec(data: bytes) -> Spec:
-    """A document that opens with a brace or a bracket is JSON, and any other is TOML."""
-    if len(data) > MAX_BYTES:
-        raise TooLarge(f"a spec may have at most {MAX_BYTES:,} bytes")
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_POINT_BYTES + 1)
+
+
+def load_spec(path: Path) -> Spec:
+    """A file that sets no key of a spec is taken for a list of points, and gives it its name."""
+    with _naming(path):
+        data = _read(path)
+        opening = data[:MAX_BYTES].replace(b"\0", b"").decode("utf-8-sig", "replace")
+        is_table = path.suffix == ".toml" or (path.suffix == ".json" and "{" in opening)
+        if is_table or not opening.strip() or _A_KEY.search(opening):
+            return parse_spec(data, path.parent)
+        return _of_points(usable_name(path.stem, ""), parse_points(data))
+
+
+def parse_spec(data: bytes, folder: Path | None = None) -> Spec:
+    """A document that opens with a brace or a bracket is JSON, and any other is TOML.
+
+    `points` may name a file only if there is a folder to look in.
+    """
+    most = MAX_POINT_BYTES if re.search(rb"""points["']?\s*[:=]\s*\[""", data) else MAX_BYTES
+    if len(data) > most:
+        raise TooLarge(f"a spec may have at most {most:,} bytes")
     try:
         text = _as_typed(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -92,14 +130,14 @@ def parse_spec(data: bytes) -> Spec:
     is_json = re.match(r'\s*(\{|/\*|\[\s*[\[{"\d\]])', uncommented)
     try:
         if is_json:  # not strict, so that pasted code may keep its line breaks and tabs
-            document = json.loads(text, object_pairs_hook=_unique, strict=False)
+            document = json.loads(text, object_pairs_hook=unique_keys, strict=False)
         else:
             document = tomllib.loads(text)
     except ValueError as error:
         raise BadInput(f"not valid {'JSON' if is_json else 'TOML'}: {error}") from error
     except RecursionError as error:
         raise BadInput("the spec is nested too deeply") from error
-    return read_spec(document)
+    return read_spec(document, folder)
 
 
 def _as_typed(text: str) -> str:
@@ -109,21 +147,8 @@ def _as_typed(text: str) -> str:
     return fenced[1] if fenced else text
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if repeated := _repeats([key for key, _ in pairs]):
-        raise BadInput(f"the key {repeated[0]!r} is given twice")
-    return dict(pairs)
-
-
-def _repeats(items: list[Any]) -> list[Any]:
-    return [item for item, times in Counter(items).items() if times > 1]
-
-
-def read_spec(document: object) -> Spec:
-    keys = _table(document, "the spec", _KEYS + _OTHER_FORMS)
-    for form in _OTHER_FORMS:
-        if form in keys:
-            raise BadInput(f"{form}: not supported by this version; use `where` or `fractal`")
+def read_spec(document: object, folder: Path | None = None) -> Spec:
+    keys = as_table(document, "the spec", _KEYS)
     if "name" not in keys:
         raise BadInput("name: missing; give a C identifier, which prefixes the header's functions")
     forms = [form for form in _FORMS if form in keys]
@@ -134,72 +159,34 @@ def read_spec(document: object) -> Spec:
         spec = _read_where(name, keys)
     elif "fractal" in keys:
         spec = _read_fractal(name, keys)
+    elif forms[0] in ("points", "law"):
+        spec = _read_sequence(name, forms[0], keys, folder)
     else:
         spec = _read_source(name, forms[0], keys)
     return replace(
         spec,
         order=_order(keys),
         any_order=keys.get("order") == "any",
-        assume=_text(keys.get("assume", ""), "assume"),
-        description=_string(keys.get("description", ""), "description"),
+        assume=as_formula(keys.get("assume", ""), "assume"),
+        description=as_string(keys.get("description", ""), "description"),
     )
-
-
-def _table(value: object, place: str, allowed: tuple[str, ...]) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise BadInput(f"{place} must be a table of keys and values")
-    for key in value:
-        if key.strip().lower() not in allowed:
-            known = ", ".join(k for k in allowed if k not in _OTHER_FORMS)
-            raise BadInput(f"{place} has the unknown key {key[:40]!r}; its keys are {known}")
-    pairs = [(key.strip().lower(), item) for key, item in value.items()]
-    return {key: item for key, item in _unique(pairs).items() if item is not None}
-
-
-def _list(value: object, place: str, least: int, most: int) -> list[Any]:
-    if not isinstance(value, list):
-        raise BadInput(f"{place}: must be a list")
-    if not least <= len(value) <= most:
-        raise BadInput(f"{place}: has {len(value)} entries, and must have {least} to {most}")
-    return value
-
-
-def _integer(value: object, place: str, low: int, high: int) -> int:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is not int or not low <= value <= high:
-        raise BadInput(f"{place}: must be an integer from {low} to {high}, not {shown(value)}")
-    return value
-
-
-def _string(value: object, place: str) -> str:
-    if not isinstance(value, str):
-        raise BadInput(f"{place}: must be a string")
-    return value
-
-
-def _text(value: object, place: str) -> str:
-    text = " ".join(_string(value, place).split())
-    if len(text) > MAX_TEXT:
-        raise BadInput(f"{place}: has {len(text):,} characters; the limit is {MAX_TEXT:,}")
-    if found := re.search(r"[^\w <>=!+\-*/%(),.&|^~\[\]]", text, re.ASCII):
-        raise BadInput(f"{place}, column {found.start() + 1}: {found[0]!r} cannot be used here")
-    return text
 
 
 def _read_where(name: str, keys: dict[str, Any]) -> Spec:
     if "vars" not in keys:
         raise BadInput('vars: missing; list the coordinates, outermost first, as in ["i", "j"]')
-    variables = [check_name(v, "vars", name) for v in _list(keys["vars"], "vars", 1, MAX_VARIABLES)]
+    variables = [
+        check_name(v, "vars", name) for v in as_list(keys["vars"], "vars", 1, MAX_VARIABLES)
+    ]
     fixed = _fixed(keys)
     parameters = [
         check_name(p, "params", name)
-        for p in _list(keys.get("params", []), "params", 0, MAX_PARAMETERS + len(fixed))
+        for p in as_list(keys.get("params", []), "params", 0, MAX_PARAMETERS + len(fixed))
     ]
     for key in fixed:
         if key not in parameters:
             raise BadInput(f"fix: {key[:40]!r} is not in params")
-    if repeated := _repeats(variables + parameters):
+    if repeated := repeats(variables + parameters):
         raise BadInput(f"vars and params: {repeated[0]!r} is listed twice")
     lengths = keys.get("lengths", "")
     if "lengths" in keys and (lengths not in parameters or lengths in fixed):
@@ -210,7 +197,7 @@ def _read_where(name: str, keys: dict[str, Any]) -> Spec:
         name,
         tuple(variables),
         tuple(p for p in parameters if p not in fixed),
-        where=_text(keys["where"], "where"),
+        where=as_formula(keys["where"], "where"),
         fixed=fixed,
         lengths=lengths,
     )
@@ -220,13 +207,13 @@ def _read_source(name: str, form: str, keys: dict[str, Any]) -> Spec:
     for key in ("vars", "params"):
         if key in keys:
             raise BadInput(f"{key}: cannot be used with `{form}`, whose text gives the names")
-    source = _as_typed(_string(keys[form], form)).rstrip()
+    source = _as_typed(as_string(keys[form], form)).rstrip()
     if not source:
         raise BadInput(f"{form}: is empty")
     if found := re.search(r"[\0\ud800-\udfff]", source):
         line = source.count("\n", 0, found.start()) + 1
         raise BadInput(f"{form}, line {line}: {found[0]!r} cannot be used here")
-    lengths = _string(keys.get("lengths", ""), "lengths")
+    lengths = as_string(keys.get("lengths", ""), "lengths")
     return Spec(name, (), (), fixed=_fixed(keys), lengths=lengths, form=form, source=source)
 
 
@@ -234,41 +221,50 @@ def _fixed(keys: dict[str, Any]) -> dict[str, int]:
     if not isinstance(keys.get("fix", {}), dict):
         raise BadInput('fix: must be a table of parameters and values, as in {"w": 128}')
     return {
-        key: _integer(value, f"fix.{key[:64]}", -MAX_CONSTANT, MAX_CONSTANT)
+        key: as_integer(value, f"fix.{key[:64]}", -MAX_CONSTANT, MAX_CONSTANT)
         for key, value in sorted(keys.get("fix", {}).items())
     }
 
 
 def _order(keys: dict[str, Any]) -> tuple[str, ...]:
     order = [] if keys.get("order") == "any" else keys.get("order", [])
-    return tuple(_text(key, "order") for key in _list(order, "order", 0, MAX_VARIABLES))
+    return tuple(as_formula(key, "order") for key in as_list(order, "order", 0, MAX_VARIABLES))
+
+
+def _refuse_keys(keys: dict[str, Any], form: str, parameter: str, *more: str) -> None:
+    for key in ("vars", "params", "assume", "fix", "lengths", *more):
+        if key in keys:
+            raise BadInput(
+                f"{key}: cannot be used with `{form}`, "
+                f"which has the coordinates x, y, z and the parameter {parameter}"
+            )
 
 
 def _read_fractal(name: str, keys: dict[str, Any]) -> Spec:
-    for key in ("vars", "params", "assume", "fix", "lengths"):
-        if key in keys:
-            raise BadInput(
-                f"{key}: cannot be used with `fractal`, "
-                "which has the coordinates x, y, z and the parameter level"
-            )
-    fractal = _table(keys["fractal"], "fractal", ("scale", "cells"))
-    scale = _integer(fractal.get("scale"), "fractal.scale", 2, MAX_GRID)
-    cells = [
-        tuple(
-            _integer(offset, f"fractal.cells[{position}]", 0, scale - 1)
-            for offset in _list(cell, f"fractal.cells[{position}]", 1, 3)
+    _refuse_keys(keys, "fractal", "level")
+    scale, cells = read_cells(as_table(keys["fractal"], "fractal", ("scale", "cells")), "fractal")
+    return Spec(name, tuple(COORDINATES[: len(cells[0])]), ("level",), scale=scale, cells=cells)
+
+
+def _read_sequence(name: str, form: str, keys: dict[str, Any], folder: Path | None) -> Spec:
+    _refuse_keys(keys, form, "count", "order")
+    if form == "law":
+        return with_law(Spec(name, (), ()), read_law(keys["law"]))
+    if not isinstance(keys["points"], str):
+        return _of_points(name, read_points(keys["points"]))
+    if folder is None:
+        raise BadInput(
+            "points: must be a list; only a spec file on the command line may name a file"
         )
-        for position, cell in enumerate(_list(fractal.get("cells"), "fractal.cells", 2, MAX_GRID))
-    ]
-    dimensions = len(cells[0])
-    seen: dict[Cell, int] = {}
-    for position, cell in enumerate(cells):
-        place = f"fractal.cells[{position}]"
-        if len(cell) != dimensions:
-            raise BadInput(f"{place}: has {len(cell)} coordinates, but cells[0] has {dimensions}")
-        if seen.setdefault(cell, position) != position:
-            raise BadInput(f"{place}: overlaps cells[{seen[cell]}]; both are {list(cell)}")
-    if scale**dimensions > MAX_GRID:
-        raise BadInput(f"fractal.scale: scale ** {dimensions} may be at most {MAX_GRID:,}")
-    axes = tuple("xyz"[:dimensions])
-    return Spec(name, axes, ("level",), scale=scale, cells=tuple(cells))
+    path = folder / as_string(keys["points"], "points")
+    with _naming(path):
+        return _of_points(name, parse_points(_read(path)))
+
+
+def _of_points(name: str, points: tuple[Point, ...]) -> Spec:
+    return Spec(name, tuple(COORDINATES[: len(points[0])]), ("count",), points=points)
+
+
+def with_law(spec: Spec, law: PointLaw) -> Spec:
+    """The `law` spec of the same name. Any points stay with it, for its map to be run against."""
+    return replace(spec, variables=law.coordinates, parameters=("count",), law=law)

@@ -10,9 +10,9 @@ from typing import IO
 
 import islpy as isl
 
+from snugmap.domain.fields import MAX_TEXT
 from snugmap.domain.forms.reading import Reading
 from snugmap.domain.sets import PARAM, SET, to_cond
-from snugmap.domain.spec import MAX_TEXT
 from snugmap.domain.syntax import MAX_DEPTH, ExpressionReader
 from snugmap.errors import BadInput
 from snugmap.ir.symbolic import to_test

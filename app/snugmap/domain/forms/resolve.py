@@ -5,9 +5,10 @@ from pkgutil import resolve_name
 
 from snugmap.domain.build import Domain, domain_of
 from snugmap.domain.curved import is_curved
+from snugmap.domain.fields import MAX_TEXT
 from snugmap.domain.forms.printer import to_text
 from snugmap.domain.forms.reading import Reading
-from snugmap.domain.spec import MAX_TEXT, Spec, read_spec
+from snugmap.domain.spec import Spec, read_spec
 from snugmap.errors import BadInput
 
 # By name, so that each reader's parser is imported only for its own form.
@@ -16,6 +17,8 @@ _READERS = {"loops": "loops:read_loops", "mask": "mask:read_mask", "isl": "isl_s
 
 def resolve(given: Spec) -> tuple[Spec, Domain, list[str]]:
     """Also gives notes on what the reading left out."""
+    if given.points or given.law:
+        raise BadInput("points: not supported by this version; use `where` or `fractal`")
     if not given.form:
         return given, domain_of(given), []
     reading = Reading(given)
