@@ -1,3 +1,9 @@
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -5,9 +11,11 @@ from sqlalchemy import text
 
 from snugmap.errors import NoMap, Unavailable
 from snugmap.request import Request
+from snugmap.store.jobs import JobStore
 from snugmap.store.record import REVISION, peek
 from snugmap.store.tables import Base
-from support import TRIANGLE, derive, service
+from snugmap.store.trials import Trials
+from support import ROOT, SPECS, TRIANGLE, derive, service
 
 
 def execute(statement):
@@ -44,3 +52,47 @@ def test_a_database_that_breaks_later_is_named():
     execute("DROP TABLE runs")
     with pytest.raises(Unavailable, match="cannot be used: no such table"):
         running.maps.page(9, None)
+
+
+@pytest.fixture
+def first_cache(home):
+    """The rows, by table, of a cache that version 0.1.0 wrote with a model named `scripted`."""
+    home.mkdir()
+    script = gzip.decompress((ROOT / "tests/data/cache_0001.sql.gz").read_bytes()).decode()
+    with closing(sqlite3.connect(home / "snugmap.db")) as database:
+        database.executescript(script)
+        assert database.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
+        database.row_factory = sqlite3.Row
+        return {
+            table: [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
+            for table in ("maps", "runs", "attempts", "jobs")
+        }
+
+
+def test_a_cache_of_the_first_schema_opens_whole(first_cache, model_server):
+    running = service()
+    with running.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        for table, rows in first_cache.items():
+            kept = connection.execute(text(f"SELECT {', '.join(rows[0])} FROM {table}"))
+            assert [dict(row) for row in kept.mappings()] == rows
+    for row in first_cache["maps"]:
+        facts = json.loads(row["facts"])
+        options = {"protocol": facts["protocol"]} if facts["protocol"] else {}
+        record = derive(SPECS[facts["name"]], facts["proposer"], **options)
+        assert (record["id"], record["cached"]) == (row["id"], True)
+        assert peek(running.settings.database_url, row["request_key"])[1] == row["source"]
+        assert "(check-sat" in running.maps.certificate(row["id"])
+    assert len(running.maps.attempts(999)) == len(first_cache["attempts"])
+    job = JobStore(running.engine).get(first_cache["jobs"][0]["id"])
+    assert Request.from_document(job.request) == Request(TRIANGLE, 32, "solver")
+    assert Trials(running.engine).all() == []
+    assert model_server.requests == []
+
+
+def test_the_laws_in_a_cache_of_the_first_schema_still_serve(first_cache, model_server):
+    for facts in [json.loads(row["facts"]) for row in first_cache["maps"] if row["inquiry"]]:
+        renamed = replace(SPECS[facts["name"]], name="renamed")
+        record = derive(renamed, "llm", protocol=facts["protocol"])
+        assert (record["derived_from"], record["status"]) == (facts["id"], "proved")
+    assert model_server.requests == []

@@ -1,1 +1,1 @@
-"""The cache: maps, their runs, attempts and jobs."""
+"""The cache: maps, their runs, attempts, jobs and the trials of evaluations."""

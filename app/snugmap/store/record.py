@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-REVISION = "0001"
+REVISION = "0002"
 ACTIVE = ("queued", "running")  # the states of a job that has not ended
 
 Record = dict[str, Any]

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, ForeignKey, Index, Text, text
+from sqlalchemy import JSON, DateTime, Double, ForeignKey, Index, Text, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -15,6 +15,7 @@ class Base(DeclarativeBase):
     type_annotation_map: ClassVar = {
         dict[str, Any]: JSON(none_as_null=True),
         str: Text,
+        float: Double,
         datetime: DateTime(timezone=True),
     }
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -81,3 +82,28 @@ class JobRow(Base):
     stage: Mapped[str | None]
     map_id: Mapped[str | None] = mapped_column(ForeignKey("maps.id"))
     error: Mapped[dict[str, Any] | None]
+
+
+class TrialRow(Base):
+    """One proposer's try at one domain. Its attempts have `key` as their job_id."""
+
+    __tablename__ = "trials"
+
+    serial: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(unique=True)  # covers all that the outcome depends on
+    proposer: Mapped[str]
+    model: Mapped[str | None]
+    protocol: Mapped[str | None]
+    suite: Mapped[str]
+    domain: Mapped[str]
+    points: Mapped[int]  # how many were given
+    seed: Mapped[int]
+    accepted: Mapped[bool]  # by the verifier, which knows only the given points
+    ordered: Mapped[float]  # the share of the true points that come at their own index
+    any_order: Mapped[float]  # the share that come at any index
+    prompt_tokens: Mapped[int | None]
+    completion_tokens: Mapped[int | None]
+    seconds: Mapped[float]
+    joules: Mapped[float | None]
+    energy_method: Mapped[str | None]
+    details: Mapped[dict[str, Any]]
