@@ -19,14 +19,21 @@ def diligent(request):
     return json.dumps({name: int(top) // int(bottom) for name, top, bottom in divisions})
 
 
+def completion(content, finish_reason="stop", **fields):
+    choice = {"message": {"content": content} | fields, "finish_reason": finish_reason}
+    usage = {"prompt_tokens": 11, "completion_tokens": 7}
+    return 200, json.dumps({"choices": [choice], "usage": usage})
+
+
 class FakeServer(ThreadingHTTPServer):
-    """`answer` gives the reply's text, or a status and a raw body."""
+    """`answer` gives the reply's text, or a status, a raw body and any headers; None hangs up."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
         self.answer = diligent
+        self.models = ["scripted"]
 
     def script(self, *replies):
         self.answer = lambda _: replies[min(len(self.requests), len(replies)) - 1]
@@ -48,15 +55,18 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"path": self.path, "headers": dict(self.headers)})
         answer = self.server.answer(request)
-        if isinstance(answer, str):
-            usage = {"prompt_tokens": 11, "completion_tokens": 7}
-            answer = (
-                200,
-                json.dumps({"choices": [{"message": {"content": answer}}], "usage": usage}),
-            )
-        self.send_response(answer[0])
+        if answer is not None:
+            self._send(*(completion(answer) if isinstance(answer, str) else answer))
+
+    def do_GET(self):
+        self._send(200, json.dumps({"data": [{"id": name} for name in self.server.models]}))
+
+    def _send(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(answer[1].encode())
+        self.wfile.write(body.encode())
 
     def log_message(self, *_):
         pass

@@ -1,14 +1,21 @@
 """Keeps a model in a child process: it cannot stall the server, and can be cut off at once."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import RLock
 from typing import Any
 
-from snugmap.errors import Unavailable, Undecided
+from snugmap.errors import BadInput, Unavailable, Undecided
 from snugmap.isolate import Child, Heartbeat
+from snugmap.propose.embedded import EmbeddedModel
 from snugmap.propose.model import Backend, Question, Reply
 from snugmap.run.energy import Energy
+from snugmap.settings import LLM_SECONDS, Settings
 
 _LOAD_SECONDS = 6 * 3600  # a large download on a slow line
-_ASK_SECONDS = 900
+_GRACE_SECONDS = 5  # so that a back end can report its own time-out, with the energy spent
+_POLL_SECONDS = 0.05
 
 _loaded: Backend  # in the child
 
@@ -28,25 +35,38 @@ def _ask(question: Question) -> tuple[Reply | Unavailable, Energy]:
 
 
 class HostedModel:
-    """The process stays, so that the next derivation finds the model loaded."""
+    """The process stays, so that the next derivation finds the model loaded. Threads take turns."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, seconds: float = LLM_SECONDS) -> None:
         self.name, self.protocols = backend.name, backend.protocols
-        self._backend = backend
+        self._backend, self._seconds = backend, seconds + _GRACE_SECONDS
         self._child: Child | None = None
+        self._lock = RLock()
+
+    @contextmanager
+    def _turn(self, heartbeat: Heartbeat) -> Iterator[None]:
+        while not self._lock.acquire(timeout=_POLL_SECONDS):
+            heartbeat()
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def load(self, heartbeat: Heartbeat) -> None:
-        if self._child is None:
-            what, function = f"loading {self.name}", f"{__name__}:_load"
-            self._child = Child(what, function, self._backend, seconds=_LOAD_SECONDS, memory=None)
-            self._result(self._child, heartbeat)
+        with self._turn(heartbeat):
+            if self._child is None:
+                call = f"loading {self.name}", f"{__name__}:_load", self._backend
+                self._child = Child(*call, seconds=_LOAD_SECONDS, memory=None)
+                self._result(self._child, heartbeat)
 
     def ask(self, question: Question, heartbeat: Heartbeat) -> tuple[Reply | Unavailable, Energy]:
-        self.load(heartbeat)
-        assert self._child
-        self._child.call(f"asking {self.name}", f"{__name__}:_ask", question, seconds=_ASK_SECONDS)
-        answer: tuple[Reply | Unavailable, Energy] = self._result(self._child, heartbeat)
-        return answer
+        with self._turn(heartbeat):
+            self.load(heartbeat)
+            assert self._child
+            call = f"asking {self.name}", f"{__name__}:_ask", question
+            self._child.call(*call, seconds=self._seconds)
+            answer: tuple[Reply | Unavailable, Energy] = self._result(self._child, heartbeat)
+            return answer
 
     def _result(self, child: Child, heartbeat: Heartbeat) -> Any:
         try:
@@ -57,3 +77,16 @@ class HostedModel:
             if isinstance(error, Undecided):
                 raise Unavailable(str(error)) from error
             raise
+
+
+def configured_model(settings: Settings) -> HostedModel | None:
+    if (name := settings.model) is None:
+        return None
+    if not re.fullmatch(r"([1-9][0-9]{0,5})?", settings.llm_seconds):
+        raise BadInput("SNUGMAP_LLM_SECONDS: must be a whole number from 1 to 999999")
+    seconds = int(settings.llm_seconds or LLM_SECONDS)
+    if not settings.llm_url:
+        return HostedModel(EmbeddedModel(name), seconds)
+    from snugmap.propose.server import ServerModel  # httpx is slow to import
+
+    return HostedModel(ServerModel(settings.llm_url, name, settings.llm_key, seconds), seconds)

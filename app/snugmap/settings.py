@@ -7,6 +7,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 EMBEDDED_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+LLM_SECONDS = 900  # for one question
 
 
 def is_loopback(host: str) -> bool:
@@ -24,6 +25,7 @@ class Settings:
     llm_model: str = ""
     llm_key: str = field(default="", repr=False)
     token: str = field(default="", repr=False)
+    llm_seconds: str = ""
 
     @staticmethod
     def from_environment() -> "Settings":
@@ -33,9 +35,8 @@ class Settings:
         data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
         home = Path(get("HOME") or data / "snugmap").expanduser().absolute()
         database = get("DATABASE_URL") or f"sqlite:///{home / 'snugmap.db'}"
-        return Settings(
-            home, database, get("LLM_URL"), get("LLM_MODEL"), get("LLM_KEY"), get("TOKEN")
-        )
+        names = ("LLM_URL", "LLM_MODEL", "LLM_KEY", "TOKEN", "LLM_SECONDS")
+        return Settings(home, database, *map(get, names))
 
     @property
     def model(self) -> str | None:

@@ -4,17 +4,19 @@ import fcntl
 import json
 import os
 import shutil
+from collections import deque
 from hashlib import sha256
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
 from snugmap.errors import Unavailable
-from snugmap.propose.model import Question, Reply
+from snugmap.propose.model import Question, Reply, without_thoughts
 from snugmap.run.energy import Meter, cpu_meter
 
 _FILES = ["*.json", "*.safetensors", "*.jinja", "merges.txt", "tokenizer.model"]
 _QUANTISATION = "Q4K"  # reads a prompt several times faster than Q8_0 on a CPU with AVX2
+_CACHED_PROMPTS = 16  # as mistralrs keeps
 # Without this a small model may spend all its tokens on white space.
 _COMPACT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
@@ -25,6 +27,7 @@ class EmbeddedModel:
     def __init__(self, name: str) -> None:
         self.name = name
         self._runner: Any = None
+        self._recent: deque[list[dict[str, str]]] = deque(maxlen=_CACHED_PROMPTS + 1)
 
     def _folder(self) -> str:
         """The hub is asked only for what its cache lacks, so a downloaded model works offline."""
@@ -79,11 +82,20 @@ class EmbeddedModel:
     def meter(self) -> Meter:
         return cpu_meter()
 
+    def _unrepeated(self, question: Question) -> list[dict[str, str]]:
+        """mistralrs reads a prompt that it has cached whole all over again, but not one that
+        differs at its end. So a resample gets a trailing space."""
+        messages = [dict(message) for message in question.messages]
+        while messages in self._recent:
+            messages[-1]["content"] += " "
+        self._recent.append(messages)
+        return messages
+
     def ask(self, question: Question) -> Reply:
         """mistralrs takes no seed with a request: its samples come from one stream a process."""
         request = import_module("mistralrs").ChatCompletionRequest(
             model="default",
-            messages=[dict(message) for message in question.messages],
+            messages=self._unrepeated(question),
             max_tokens=question.max_tokens,
             temperature=question.temperature,
             top_k=40,
@@ -95,12 +107,13 @@ class EmbeddedModel:
         except (ValueError, RuntimeError) as error:
             raise Unavailable(f"the model {self.name} failed: {error}") from error
         usage, choice = response.usage, response.choices[0]
+        text, thoughts = without_thoughts(choice.message.content or "")
         return Reply(
-            choice.message.content or "",
+            text,
             usage.prompt_tokens,
             usage.completion_tokens,
             choice.finish_reason == "length",
-            choice.message.reasoning_content or "",
+            choice.message.reasoning_content or thoughts,
         )
 
 

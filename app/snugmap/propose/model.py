@@ -29,6 +29,14 @@ class Reply:
     reasoning: str = ""  # kept apart from the text
 
 
+def without_thoughts(text: str) -> tuple[str, str]:
+    """Splits off reasoning that was left in the text. A chat template may have opened its tag."""
+    thoughts, closed, answer = text.partition("</think>")
+    if not (closed or text.lstrip().startswith("<think>")):
+        return text, ""
+    return answer.lstrip("\n"), thoughts.strip().removeprefix("<think>").strip()
+
+
 class Backend(Protocol):
     """It is made in one process, and then loaded and asked in another."""
 

@@ -1,62 +1,60 @@
 """A model behind any OpenAI-compatible server."""
 
-import socket
+import re
+import time
+from dataclasses import replace
 from typing import Any
 
 import httpx
 
 from snugmap.errors import BadInput, Unavailable
-from snugmap.propose.model import Question, Reply
+from snugmap.propose.endpoint import MALFORMED, Endpoint, Overflow
+from snugmap.propose.model import Question, Reply, without_thoughts
 from snugmap.run.energy import Meter, local_server_meter, remote_server_meter
-from snugmap.settings import is_loopback
+from snugmap.settings import LLM_SECONDS
 
-_TIMEOUT = httpx.Timeout(600, connect=10)
+_LAYOUT_TOKENS = 32  # servers let a model indent its JSON, which may double it and add these
+_SHORTEST_SECRET = 8  # a shorter key is a placeholder such as "x", and may well occur in code
 
 
 class ServerModel:
     protocols: tuple[str, ...] = ("direct", "guided")
 
-    def __init__(self, url: str, name: str, key: str = "") -> None:
-        try:
-            base = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise BadInput(f"SNUGMAP_LLM_URL: {error}") from error
-        if base.scheme not in ("http", "https") or not base.host:
-            raise BadInput("SNUGMAP_LLM_URL: must look like http://localhost:11434/v1")
+    def __init__(self, url: str, name: str, key: str = "", seconds: float = LLM_SECONDS) -> None:
+        self._endpoint = Endpoint(url, key)
         if not name:
             raise BadInput("SNUGMAP_LLM_MODEL: must name one of the models at SNUGMAP_LLM_URL")
-        if not (key.isascii() and key.isprintable()):
-            raise BadInput("SNUGMAP_LLM_KEY: may hold only printable ASCII characters")
-        self.name, self._base, self._key = name, base, key
-        self._place = f"the model server at {base.netloc.decode()}"  # without any password
-        self._local = is_loopback(base.host) or base.host in ("0.0.0.0", socket.gethostname())
+        self.name, self._seconds = name, seconds
+        self._reasons = False  # whether the model has been seen to
 
     def load(self) -> None:
-        path = self._base.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-        self._client = httpx.Client(
-            base_url=self._base.copy_with(path=path),
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            timeout=_TIMEOUT,
-            trust_env=not self._local,  # a proxy cannot reach this machine's loopback
-        )
-
-    def _quoted(self, response: httpx.Response) -> str:
-        """Some servers repeat the credentials in their errors."""
-        text = response.text
-        sent = response.request.headers.get("authorization", "").partition(" ")[2]
-        for secret in filter(None, (sent, self._base.password)):
-            text = text.replace(secret, "***")
-        return repr(text[:200])
+        self._endpoint.open()
 
     def meter(self) -> Meter:
-        return local_server_meter() if self._local else remote_server_meter()
+        return local_server_meter() if self._endpoint.is_local else remote_server_meter()
 
     def ask(self, question: Question) -> Reply:
+        """Under a schema a model gets room to reason only if it does, or it could ramble there."""
+        deadline = time.monotonic() + self._seconds
+        ample = question.max_tokens + question.thinking_tokens
+        tight = min(ample, 2 * question.max_tokens + _LAYOUT_TOKENS)
+        limit = tight if question.schema and not self._reasons else ample
+        first = self._sample(question, limit, deadline)
+        unanswered = first.truncated and bool(first.reasoning or not first.text.strip())
+        self._reasons |= unanswered or bool(first.reasoning)
+        if not unanswered or limit == ample:
+            return first
+        second = self._sample(question, ample, deadline)
+        return replace(
+            second,
+            prompt_tokens=_sum(first.prompt_tokens, second.prompt_tokens),
+            completion_tokens=_sum(first.completion_tokens, second.completion_tokens),
+        )
+
+    def _sample(self, question: Question, limit: int, deadline: float) -> Reply:
         body: dict[str, Any] = {
             "model": self.name,
             "messages": list(question.messages),
-            "max_tokens": question.max_tokens
-            + (0 if question.schema else question.thinking_tokens),
             "temperature": question.temperature,
         }
         if question.seed is not None:
@@ -65,33 +63,41 @@ class ServerModel:
             form = {"name": "answer", "schema": question.schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": form}
         try:
-            response = self._client.post("chat/completions", json=body)
-        except httpx.HTTPError as error:
-            raise Unavailable(
-                f"{self._place} did not answer: {error or type(error).__name__}"
-            ) from error
-        if not response.is_success:
-            raise Unavailable(
-                f"{self._place} answered {response.status_code}: {self._quoted(response)}"
-            )
+            response = self._endpoint.complete(body | {"max_tokens": limit}, deadline)
+        except Overflow:  # vLLM refuses a limit beyond its context, and without one fills it
+            response = self._endpoint.complete(body, deadline)
+        reply = self._read(response)
+        fenced = question.schema and re.fullmatch(r"(?s)```(?:json)?(.*)```", reply.text.strip())
+        return replace(reply, text=fenced[1].strip()) if fenced else reply
+
+    def _read(self, response: httpx.Response) -> Reply:
         try:
             answer = response.json()
-            choice = answer["choices"][0]
+            choice, usage = answer["choices"][0], answer.get("usage") or {}
             message = choice["message"]
-            thoughts = message.get("reasoning") or message.get("reasoning_content") or ""
-            text, thoughts = (
-                part.replace("\0", "").encode(errors="replace").decode()
-                for part in (message["content"] or "", thoughts)
-            )
-            counts = [
-                (answer.get("usage") or {}).get(f"{part}_tokens")
-                for part in ("prompt", "completion")
-            ]
-            usage = [n if type(n) is int and 0 <= n < 2**31 else None for n in counts]
+            text, thoughts = without_thoughts(self._storable(message.get("content")))
+            # Ollama and vLLM use the first name; llama.cpp and older vLLM, the second.
+            apart = self._storable(message.get("reasoning") or message.get("reasoning_content"))
             return Reply(
-                text, usage[0], usage[1], choice.get("finish_reason") == "length", thoughts
+                text,
+                _count(usage.get("prompt_tokens")),
+                _count(usage.get("completion_tokens")),
+                choice.get("finish_reason") in ("length", "abort"),
+                apart or thoughts,
             )
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise Unavailable(
-                f"{self._place} did not send a chat completion: {self._quoted(response)}"
-            ) from error
+        except MALFORMED:
+            told = self._endpoint.quoted(response)
+        raise Unavailable(f"{self._endpoint.place} did not send a chat completion: {told}")
+
+    def _storable(self, text: str | None) -> str:
+        text = (text or "").replace("\0", "").encode(errors="replace").decode()
+        return self._endpoint.masked(text, _SHORTEST_SECRET)
+
+
+def _count(tokens: object) -> int | None:
+    """Ollama gives 0 for what it did not count."""
+    return tokens if type(tokens) is int and 0 < tokens < 2**31 else None
+
+
+def _sum(one: int | None, other: int | None) -> int | None:
+    return one + other if one and other else None
