@@ -5,16 +5,14 @@ from pathlib import Path
 
 import mutants
 import table_support as tables
-from support import EXAMPLES, SPECS, TRIANGLE, bundle, lowered
+from support import CATALOGUE, SPECS, TRIANGLE, bundle, lowered
 
 
 def export(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (*EXAMPLES, "prism", "wedge", "cross"):
-        for bits in (32, 64):
-            work = bundle(SPECS[name], lowered(name, bits), whole=True)
-            (folder / f"right_{name}{bits}.json").write_text(work.to_json())
-    for spec in (tables.DOCUMENTS, tables.DISC, tables.SHELL, tables.GASKET, tables.MENGER):
+    for spec in (
+        CATALOGUE | SPECS | {spec.name: spec for spec in (tables.SHELL, tables.MENGER)}
+    ).values():
         for bits in (32, 64):
             work = bundle(spec, tables.program(spec, bits), whole=True)
             (folder / f"right_{spec.name}{bits}.json").write_text(work.to_json())

@@ -1,11 +1,14 @@
 """Runs exported bundles on a real GPU: `make gpu`. Only the last test needs the solvers."""
 
 import json
+from array import array
 from pathlib import Path
 
 import pytest
 
+from snugmap.emit.helpers import C_TYPES, Helpers
 from snugmap.errors import Unavailable
+from snugmap.ir.expr import ROOT_ERROR
 from snugmap.run.bundle import Bundle
 from snugmap.run.devices import Gpu
 from snugmap.run.enumeration import Mismatch, enumerate_bundle
@@ -13,6 +16,19 @@ from snugmap.run.execution import measure_execution
 
 pytestmark = pytest.mark.gpu
 BUNDLES = Path(__file__).parents[2] / "build" / "gpu"
+
+# The greatest relative error over every float from 2^-20 to 2^120, in units of 2^-60.
+_WORST_ERROR = """
+extern "C" __global__ void worst(unsigned long long *out) {{
+    double most = 0;
+    for (unsigned bits = (107u << 23) + blockIdx.x * blockDim.x + threadIdx.x; bits < 247u << 23;
+         bits += gridDim.x * blockDim.x) {{
+        const {type} x = __uint_as_float(bits) * ({type})1.00000005;
+        const double root = {function}(x);
+        most = fmax(most, fabs(fma({lower_power}, root, -(double)x) / x) / {degree});
+    }}
+    atomicMax(out, (unsigned long long)ldexp(most, 60));
+}}"""
 
 
 @pytest.fixture(scope="module")
@@ -23,25 +39,51 @@ def gpu():
         pytest.skip(str(reason))
 
 
-def exported(kind):
-    paths = sorted(BUNDLES.glob(f"{kind}_*.json"))
-    if not paths:
-        pytest.skip("no bundles were exported; run `make gpu`")
-    return [(path.stem, Bundle.from_json(path.read_text())) for path in paths]
+def exported(pattern):
+    paths = sorted(BUNDLES.glob(f"{pattern}.json"))
+    absent = pytest.param(None, marks=pytest.mark.skip("no bundles were exported; run `make gpu`"))
+    return pytest.mark.parametrize("path", [pytest.param(p, id=p.stem) for p in paths] or [absent])
 
 
-def test_right_maps_pass_and_are_measured(gpu):
-    for name, bundle in exported("right"):
-        enumeration, execution = enumerate_bundle(bundle, gpu, True), measure_execution(bundle, gpu)
-        print(json.dumps({"bundle": name, "enumeration": enumeration, "execution": execution}))
-        assert (enumeration["backend"], enumeration["largest_whole"] >= 2**30) == ("gpu", True)
-        assert execution["joules"] > 0
+@exported("right_*")
+def test_a_right_map_passes(gpu, path, record_property):
+    bundle = Bundle.from_json(path.read_text())
+    enumeration = enumerate_bundle(bundle, gpu, True)
+    record_property("enumeration", json.dumps(enumeration))
+    whole = [t.count for t in bundle.exhaustive_trials if t.indices is None]
+    assert enumeration["backend"] == "gpu"
+    assert enumeration["largest_whole"] >= max([2**20, *whole])
 
 
-def test_wrong_maps_fail(gpu):
-    for _, bundle in exported("wrong"):
-        with pytest.raises(Mismatch, match="maps to"):
-            enumerate_bundle(bundle, gpu, True)
+@exported("wrong_*")
+def test_a_wrong_map_fails(gpu, path):
+    with pytest.raises(Mismatch, match="maps to"):
+        enumerate_bundle(Bundle.from_json(path.read_text()), gpu, True)
+
+
+@pytest.mark.parametrize(("type", "degree"), ROOT_ERROR)
+def test_roots_are_as_accurate_as_the_proof_assumes(gpu, type, degree, record_property):
+    helpers = Helpers()
+    kernel = _WORST_ERROR.format(
+        function=helpers.root(degree, type),
+        type=C_TYPES[type],
+        degree=degree,
+        lower_power=" * ".join(["root"] * (degree - 1)),
+    )
+    source = "\n".join(["#define SNUGMAP_INLINE __device__", *helpers.definitions.values(), kernel])
+    out = gpu.upload(array("q", [0]))
+    gpu.build(source.replace("$", "test")).launch("worst", [out], 2**30)
+    worst = gpu.download(out)[0] / 2**60
+    record_property("worst", worst)
+    assert 0 < worst < 2 ** -ROOT_ERROR[type, degree] * 0.75
+
+
+@exported("right_lower_triangle32")
+def test_energy_is_read_from_the_board(gpu, path, record_property):
+    execution = measure_execution(Bundle.from_json(path.read_text()), gpu)
+    record_property("execution", json.dumps(execution))
+    assert execution["method"] == "nvml"
+    assert 10 < execution["joules"] / execution["seconds"] < 2000
 
 
 def test_derive_and_verify_use_the_gpu(gpu):

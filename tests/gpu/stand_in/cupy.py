@@ -47,6 +47,9 @@ class RawModule:
             subprocess.run(command, input=_CUDA + code, text=True, check=True)
             self._library = ctypes.CDLL(f"{folder}/module.so")
 
+    def compile(self):
+        pass
+
     def get_function(self, name):
         def call(grid, block, args):
             pointers = [ctypes.c_void_p(buffer.buffer_info()[0]) for buffer in args]
