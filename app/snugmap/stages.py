@@ -154,7 +154,8 @@ def bundle(
     """`only` is the range of an unproved map, every size of which must be run."""
     domain = domain_of(spec)
     table = isinstance(domain, TableDomain)
-    tail = kernels.kernel_source(spec, table) + kernels.checker_source(domain)
+    tail = "#define SNUGMAP_STRIPS\n" * (f" {spec.name}_strip_length(" in header)
+    tail += kernels.kernel_source(spec, table) + kernels.checker_source(domain)
     if isinstance(domain, SegmentedDomain):
         trials = plan_segments(domain, bits)
     elif isinstance(domain, CurvedDomain):

@@ -112,4 +112,77 @@ SNUGMAP_INLINE condensed_pairs_point condensed_pairs_next(const condensed_pairs_
     return result;
 }
 
+// How many points, from a point of the domain on, one strip may hold.
+SNUGMAP_INLINE condensed_pairs_index condensed_pairs_strip_length(const condensed_pairs_domain *domain, condensed_pairs_point point) {
+    const int length = domain->n - point.j;
+    return (unsigned)length;
+}
+
+// The point at an index, given the point before it.
+SNUGMAP_INLINE condensed_pairs_point condensed_pairs_onto(const condensed_pairs_domain *domain, condensed_pairs_index index, condensed_pairs_point before) {
+    (void)index;
+    return condensed_pairs_next(domain, before);
+}
+
+// Consecutive points at equal steps, so that a loop over them is plain, and vectorises:
+//   for (condensed_pairs_strip s = condensed_pairs_first_strip(&d, first, n); s.length; s = condensed_pairs_next_strip(&d, s))
+//       for (int t = 0; t < s.length; t++) use(s.index + t, condensed_pairs_along(s, t));
+typedef struct { condensed_pairs_index index, end; condensed_pairs_point point; int length; } condensed_pairs_strip;
+
+SNUGMAP_INLINE condensed_pairs_point condensed_pairs_along(condensed_pairs_strip strip, int t) {
+    strip.point.j += t;
+    return strip.point;
+}
+
+SNUGMAP_INLINE condensed_pairs_strip condensed_pairs_strip_at(const condensed_pairs_domain *domain, condensed_pairs_index index, condensed_pairs_index end, condensed_pairs_point point) {
+    const condensed_pairs_index length = condensed_pairs_strip_length(domain, point);
+    const condensed_pairs_strip strip = {index, end, point, (int)(length < end - index ? length : end - index)};
+    return strip;
+}
+
+// Starts a walk over n indices from `first`, or as many of them as there are.
+SNUGMAP_INLINE condensed_pairs_strip condensed_pairs_first_strip(const condensed_pairs_domain *domain, unsigned long long first, unsigned long long n) {
+    const condensed_pairs_strip none = {0, 0, {0, 0}, 0};
+    if (first >= domain->count || n == 0) return none;
+    const condensed_pairs_index end = n < domain->count - first ? (condensed_pairs_index)(first + n) : domain->count;
+    return condensed_pairs_strip_at(domain, (condensed_pairs_index)first, end, condensed_pairs_map(domain, (condensed_pairs_index)first));
+}
+
+SNUGMAP_INLINE condensed_pairs_strip condensed_pairs_next_strip(const condensed_pairs_domain *domain, condensed_pairs_strip strip) {
+    const condensed_pairs_index index = strip.index + (condensed_pairs_index)strip.length;
+    const condensed_pairs_strip none = {index, index, strip.point, 0};
+    if (index == strip.end) return none;
+    return condensed_pairs_strip_at(domain, index, strip.end, condensed_pairs_onto(domain, index, condensed_pairs_along(strip, strip.length - 1)));
+}
+
+// The blocks for a launch of condensed_pairs_for_each<chunk>: at least 1, and within CUDA's and ROCm's limits.
+SNUGMAP_INLINE unsigned condensed_pairs_grid(const condensed_pairs_domain *domain, unsigned threads, unsigned chunk) {
+    const unsigned long long share = (unsigned long long)threads * chunk;
+    const unsigned long long blocks = domain->count ? (domain->count - 1) / share + 1 : 1;
+    const unsigned most = threads > 1 ? 4294967295u / threads : 2147483647u;
+    return blocks < most ? (unsigned)blocks : most;
+}
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#if defined(__HIP__) && !defined(__HIPCC_RTC__)
+#include <hip/hip_runtime.h>
+#endif
+// Calls visit(index, point) once a point, from any 1-D grid. A thread takes `chunk` at a time.
+extern "C++" {
+template <unsigned chunk = 1, typename Visit>
+__device__ inline void condensed_pairs_for_each(const condensed_pairs_domain &domain, Visit visit) {
+    const unsigned long long thread = (unsigned long long)blockIdx.x * blockDim.x + threadIdx.x;
+    const unsigned long long stride = (unsigned long long)gridDim.x * blockDim.x * chunk;
+    for (unsigned long long first = thread * chunk; first < domain.count; first += stride) {
+        condensed_pairs_point point = condensed_pairs_map(&domain, (condensed_pairs_index)first);
+        visit((condensed_pairs_index)first, point);
+        for (unsigned t = 1; t < chunk && t < domain.count - (condensed_pairs_index)first; t++) {
+            point = condensed_pairs_onto(&domain, (condensed_pairs_index)first + t, point);
+            visit((condensed_pairs_index)first + t, point);
+        }
+    }
+}
+}
+#endif
+
 #endif

@@ -205,4 +205,78 @@ SNUGMAP_INLINE tetrahedron_point tetrahedron_next(const tetrahedron_domain *doma
     return result;
 }
 
+// How many points, from a point of the domain on, one strip may hold.
+SNUGMAP_INLINE tetrahedron_index tetrahedron_strip_length(const tetrahedron_domain *domain, tetrahedron_point point) {
+    (void)domain;
+    const int length = point.j + 1 - point.k;
+    return (unsigned long long)length;
+}
+
+// The point at an index, given the point before it.
+SNUGMAP_INLINE tetrahedron_point tetrahedron_onto(const tetrahedron_domain *domain, tetrahedron_index index, tetrahedron_point before) {
+    (void)index;
+    return tetrahedron_next(domain, before);
+}
+
+// Consecutive points at equal steps, so that a loop over them is plain, and vectorises:
+//   for (tetrahedron_strip s = tetrahedron_first_strip(&d, first, n); s.length; s = tetrahedron_next_strip(&d, s))
+//       for (int t = 0; t < s.length; t++) use(s.index + t, tetrahedron_along(s, t));
+typedef struct { tetrahedron_index index, end; tetrahedron_point point; int length; } tetrahedron_strip;
+
+SNUGMAP_INLINE tetrahedron_point tetrahedron_along(tetrahedron_strip strip, int t) {
+    strip.point.k += t;
+    return strip.point;
+}
+
+SNUGMAP_INLINE tetrahedron_strip tetrahedron_strip_at(const tetrahedron_domain *domain, tetrahedron_index index, tetrahedron_index end, tetrahedron_point point) {
+    const tetrahedron_index length = tetrahedron_strip_length(domain, point);
+    const tetrahedron_strip strip = {index, end, point, (int)(length < end - index ? length : end - index)};
+    return strip;
+}
+
+// Starts a walk over n indices from `first`, or as many of them as there are.
+SNUGMAP_INLINE tetrahedron_strip tetrahedron_first_strip(const tetrahedron_domain *domain, unsigned long long first, unsigned long long n) {
+    const tetrahedron_strip none = {0, 0, {0, 0, 0}, 0};
+    if (first >= domain->count || n == 0) return none;
+    const tetrahedron_index end = n < domain->count - first ? (tetrahedron_index)(first + n) : domain->count;
+    return tetrahedron_strip_at(domain, (tetrahedron_index)first, end, tetrahedron_map(domain, (tetrahedron_index)first));
+}
+
+SNUGMAP_INLINE tetrahedron_strip tetrahedron_next_strip(const tetrahedron_domain *domain, tetrahedron_strip strip) {
+    const tetrahedron_index index = strip.index + (tetrahedron_index)strip.length;
+    const tetrahedron_strip none = {index, index, strip.point, 0};
+    if (index == strip.end) return none;
+    return tetrahedron_strip_at(domain, index, strip.end, tetrahedron_onto(domain, index, tetrahedron_along(strip, strip.length - 1)));
+}
+
+// The blocks for a launch of tetrahedron_for_each<chunk>: at least 1, and within CUDA's and ROCm's limits.
+SNUGMAP_INLINE unsigned tetrahedron_grid(const tetrahedron_domain *domain, unsigned threads, unsigned chunk) {
+    const unsigned long long share = (unsigned long long)threads * chunk;
+    const unsigned long long blocks = domain->count ? (domain->count - 1) / share + 1 : 1;
+    const unsigned most = threads > 1 ? 4294967295u / threads : 2147483647u;
+    return blocks < most ? (unsigned)blocks : most;
+}
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#if defined(__HIP__) && !defined(__HIPCC_RTC__)
+#include <hip/hip_runtime.h>
+#endif
+// Calls visit(index, point) once a point, from any 1-D grid. A thread takes `chunk` at a time.
+extern "C++" {
+template <unsigned chunk = 1, typename Visit>
+__device__ inline void tetrahedron_for_each(const tetrahedron_domain &domain, Visit visit) {
+    const unsigned long long thread = (unsigned long long)blockIdx.x * blockDim.x + threadIdx.x;
+    const unsigned long long stride = (unsigned long long)gridDim.x * blockDim.x * chunk;
+    for (unsigned long long first = thread * chunk; first < domain.count; first += stride) {
+        tetrahedron_point point = tetrahedron_map(&domain, (tetrahedron_index)first);
+        visit((tetrahedron_index)first, point);
+        for (unsigned t = 1; t < chunk && t < domain.count - (tetrahedron_index)first; t++) {
+            point = tetrahedron_onto(&domain, (tetrahedron_index)first + t, point);
+            visit((tetrahedron_index)first + t, point);
+        }
+    }
+}
+}
+#endif
+
 #endif

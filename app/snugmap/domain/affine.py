@@ -65,7 +65,7 @@ class AffineDomain:
             raise BadInput("assume: is never true")
         if self.set.is_empty():
             raise BadInput("where: no point satisfies it, whatever the parameters are")
-        points = self._parametric(self.set)
+        points = self.parametric(self.set)
         for axis, name in enumerate(self.spec.variables):
             line = points.project_out(SET, axis + 1, len(self.coordinates) - axis - 1)
             line = line.project_out(SET, 0, axis)
@@ -75,7 +75,7 @@ class AffineDomain:
         if self.in_range.is_empty():
             raise BadInput("where: no size has its parameters and all its points below 2^30")
 
-    def _parametric(self, points: isl.Set) -> isl.Set:
+    def parametric(self, points: isl.Set) -> isl.Set:
         for position, name in enumerate(self.parameters):
             points = points.set_dim_name(SET, position, name)
         return points.move_dims(PARAM, 0, SET, 0, len(self.parameters))
@@ -130,7 +130,7 @@ class AffineDomain:
         return Space([*self.parameters, *self.axes]).set(self.sorted_member & self.assumed)
 
     def successor(self) -> list[Piece]:
-        points = self._parametric(self.sorted_set)
+        points = self.parametric(self.sorted_set)
         following = points.lex_lt_set(points).lexmin_pw_multi_aff().coalesce()
         names = [*self.parameters, *self.axes]
         keys = {name: to_term(key) for name, key in self.axes.items()}

@@ -119,6 +119,15 @@ SNUGMAP_INLINE int snugmap_faults(const $_domain *domain, snugmap_size size, con
     }
     for (int t = 0; t < own; t++) denied |= !$_contains(domain, snugmap_load(&tile, t));
 #endif
+#ifdef SNUGMAP_STRIPS
+    int walked = 0;
+    for ($_strip strip = $_first_strip(domain, start, own); strip.length > 0; strip = $_next_strip(domain, strip)) {
+        for (int t = 0; t < strip.length; t++) next_errors |= snugmap_differs(&tile, walked + t, $_along(strip, t));
+        if (next_errors) break;
+        walked += strip.length;
+    }
+    next_errors |= walked != own;
+#endif
     return (unordered ? SNUGMAP_WRONG_ORDER : 0) | (rank_errors ? SNUGMAP_WRONG_RANK : 0) |
            (denied ? SNUGMAP_WRONG_CONTAINS : 0) | (next_errors ? SNUGMAP_WRONG_NEXT : 0);
 }

@@ -6,8 +6,10 @@ import textwrap
 from collections.abc import Iterator
 
 from snugmap import __version__
+from snugmap.domain.segments import point_fields
 from snugmap.domain.spec import Spec
 from snugmap.emit.helpers import C_TYPES
+from snugmap.emit.launch import launch_helpers
 from snugmap.emit.render import Renderer, indented
 from snugmap.ir.expr import Expr, Op, Type, cast
 from snugmap.ir.program import (
@@ -48,6 +50,11 @@ _SIGNATURES = {
     "next": (
         "The point after a point of the domain. After the last, the result means nothing.",
         "$_point",
+        "$_point point",
+    ),
+    "strip_length": (
+        "How many points, from a point of the domain on, one strip may hold.",
+        "$_index",
         "$_point point",
     ),
 }
@@ -94,6 +101,7 @@ def render_header(
         code += f"// Part 2: a batch of segments, which is what you call.\n\n{program.source}"
     else:
         code = program.source
+    code += "\n\n" + launch_helpers(point_fields(spec), program)
     sections = ["#ifndef SNUGMAP_$_H\n#define SNUGMAP_$_H", _PRELUDE, code, "#endif\n"]
     return _opening(spec, program, remarks) + "\n\n".join(sections).replace("$", spec.name)
 
@@ -122,6 +130,8 @@ def _definitions(spec: Spec, program: Program, renderer: Renderer) -> str:
     renderer.places = in_domain
     functions = [_init(renderer, program, init)]
     for name, (comment, result, argument) in _SIGNATURES.items():
+        if name not in (*bodies, "next"):
+            continue
         renderer.places = in_domain | aliases | ({} if name == "map" else in_point)
         lines = (
             list(_body(renderer, name, bodies[name], program)) if name in bodies else _NEXT_BY_RANK
@@ -190,8 +200,8 @@ def _body(renderer: Renderer, function: str, body: Body, program: Program) -> It
         return renderer.expr(cast(result, type))
 
     yield from renderer.block(body.statements)
-    if function in ("rank", "contains"):
-        type = program.index_type if function == "rank" else Type.BOOL
+    if function not in ("map", "next"):
+        type = Type.BOOL if function == "contains" else program.index_type
         yield f"return {converted(body.results[0], type)};"
         return
     result = renderer.name("result")

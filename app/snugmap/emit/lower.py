@@ -47,10 +47,10 @@ def narrowest(span: Span) -> Type:
 
 def lower(program: Program) -> Program:
     constants = _Lowering(program, "init")
-    init = constants.function(program.init, program.index_type)
-    outputs = {"map": Type.U32, "rank": program.index_type, "contains": Type.BOOL, "next": Type.U32}
+    init = constants.function(program.init)
+    outputs = {"map": Type.U32, "contains": Type.BOOL, "next": Type.U32}
     bodies = {
-        name: _Lowering(program, name, constants).function(body, outputs[name])
+        name: _Lowering(program, name, constants).function(body, outputs.get(name))
         for name, body in program.functions().items()
     }
     return replace(program, init=init, **bodies)  # type: ignore[arg-type]
@@ -66,8 +66,10 @@ class _Lowering:
         for name, (type, span) in program.inputs(function).items():
             self.types[name], self.spans[name] = type, span
 
-    def function(self, body: Body, output: Type) -> Body:
+    def function(self, body: Body, output: Type | None = None) -> Body:
+        """By default the result is an index."""
         statements = self.block(body.statements)
+        output = output or self.program.index_type
         if output is Type.BOOL:
             return Body(statements, tuple(map(self.test, body.results)))
         point = output is Type.U32 and len(body.results) == len(self.program.extents)

@@ -148,6 +148,8 @@ class Program:
     contains: Body
     next: Body | None  # None stands for map(rank(point) + 1)
     outline: tuple[Axis, ...] = ()  # of an affine domain, outermost axis first
+    strip_length: Body | None = None  # so many points, from this one on, are `step` apart
+    step: tuple[int, ...] = ()
 
     @property
     def index_type(self) -> Type:
@@ -155,7 +157,8 @@ class Program:
 
     def functions(self) -> dict[str, Body]:
         bodies = {"map": self.map, "rank": self.rank, "contains": self.contains}
-        return bodies | ({"next": self.next} if self.next else {})
+        optional = {"next": self.next, "strip_length": self.strip_length}
+        return bodies | {name: body for name, body in optional.items() if body}
 
     def inputs(self, function: str) -> dict[str, tuple[Type, Span]]:
         """The machine type of each argument of a function, and the values that it may have."""

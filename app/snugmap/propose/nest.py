@@ -31,13 +31,15 @@ from snugmap.ir.terms import Poly, every
 from snugmap.propose.direction import directed
 from snugmap.propose.runs import RunWriter
 from snugmap.propose.slices import outline
+from snugmap.propose.strips import with_strips
 from snugmap.propose.successor import successor
 
 _FEW_RUNS = 12  # beyond these, optional shortcuts cost more than they save
 
 
 def nest_program(domain: AffineDomain, bits: int, with_next: bool = True) -> Program:
-    return replace(_Nest(domain, bits).program(), next=successor(domain) if with_next else None)
+    program = _Nest(domain, bits).program()
+    return with_strips(domain, replace(program, next=successor(domain))) if with_next else program
 
 
 class _Nest:

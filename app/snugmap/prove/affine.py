@@ -6,6 +6,7 @@ points below each axis's value, and `map` the axes at which that sum is the inde
 """
 
 from snugmap.domain.affine import AffineDomain
+from snugmap.ir.expr import Type
 from snugmap.ir.program import INDEX, Program, statements_in
 from snugmap.ir.symbolic import to_term
 from snugmap.ir.terms import Cond, Poly, every
@@ -32,6 +33,8 @@ def prove_affine(domain: AffineDomain, program: Program) -> int:
         walker.require("is the spec's condition", path, (answer & member) | (~answer & ~member))
     if program.next:
         _prove_next(domain, functions)
+    if program.strip_length:
+        _prove_strips(domain, functions, program.step)
 
     walker.at_a_point()
     rank = sum((Poly.of(f"{a.name}_below") for a in program.outline if not a.determined), Poly())
@@ -65,6 +68,30 @@ def _prove_next(domain: AffineDomain, functions: Functions) -> None:
         goal = domain.condition.substitute(_at(domain, following)) & before.substitute(there)
         functions.walker.require(
             "gives the following point", path.given(followed), goal & ~overtakes
+        )
+
+
+def _prove_strips(domain: AffineDomain, functions: Functions, step: tuple[int, ...]) -> None:
+    """Each point of a strip but the last is followed by the one a step further, and by no other."""
+    t, before = Poly.of("strip@"), to_term(domain.before)
+    here = [Poly.of(x) + t * move for x, move in zip(domain.coordinates, step, strict=True)]
+    there = [x + move for x, move in zip(here, step, strict=True)]
+    other = [Poly.of(f"{name}'") for name in domain.coordinates]
+
+    def precedes(first: list[Poly], second: list[Poly]) -> Cond:
+        ordered: Cond = before.substitute(_at(domain, first) | _at(domain, second, "'"))
+        return ordered
+
+    def member(point: list[Poly]) -> Cond:
+        return domain.condition.substitute(_at(domain, point))
+
+    between = member(other) & precedes(here, other) & precedes(other, there)
+    for path, (length,) in functions.run("strip_length", domain.condition):
+        functions.walker.require("is a positive int", path, length.between(1, Type.I32.high))
+        functions.walker.require(
+            "covers only consecutive points",
+            path.given(t.between(0, length - 2), member(here)),
+            member(there) & precedes(here, there) & ~between,
         )
 
 

@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from importlib import import_module
@@ -32,17 +32,23 @@ _TRAPPING = (
     "-fsanitize=undefined,float-cast-overflow",
     "-fsanitize-undefined-trap-on-error",
 )
-_BLOCK, _BLOCKS_A_PROCESSOR = 256, 16
+BLOCK = 256
+THREADS_A_PROCESSOR = 4096  # that a grid holds at most: twice what can be resident
+
+Launch = Callable[[int], float]  # runs a kernel so many times, and gives the seconds taken
 
 
 class Kernels(Protocol):
-    def launch(self, name: str, buffers: Sequence[Any], work: int, repeats: int = 1) -> float:
+    def launch(
+        self, name: str, buffers: Sequence[Any], work: int, repeats: int = 1, block: int = BLOCK
+    ) -> float:
         """Runs a kernel with at most about `work` workers, waits, and gives the seconds taken."""
 
 
 class Device(Protocol):
     backend: str
     name: str
+    most_workers: int  # of any launch
 
     def build(self, source: str, optimise: bool = True) -> Kernels: ...
 
@@ -68,10 +74,14 @@ class Cpu:
         self._folder, self._trapping = folder, trapping
         facts = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.*)", facts.read_text() if facts.exists() else "")
+        self.most_workers = cores()
         self.name = f"{model[1] if model else platform.machine()}, {cores()} cores"
 
     def build(self, source: str, optimise: bool = True) -> Kernels:
-        flags = _TRAPPING if self._trapping else _QUICK_BUILD if optimise else ("-O1",)
+        flags: tuple[str, ...] = (
+            _TRAPPING if self._trapping else _QUICK_BUILD if optimise else ("-O1",)
+        )
+        flags += ("-fopenmp",) if "\n#pragma omp" in source else ()
         library = self._folder / f"{sha256(repr((flags, source)).encode()).hexdigest()}.so"
         compiler = os.environ.get("CC", "").strip() or "cc"
         try:
@@ -106,7 +116,9 @@ class _CpuKernels:
         self._library = library
         self._threads = ThreadPoolExecutor(cores())
 
-    def launch(self, name: str, buffers: Sequence[Any], work: int, repeats: int = 1) -> float:
+    def launch(
+        self, name: str, buffers: Sequence[Any], work: int, repeats: int = 1, block: int = BLOCK
+    ) -> float:
         kernel = self._library[name]
         pointers = [ctypes.c_void_p(buffer.buffer_info()[0]) for buffer in buffers]
         workers = cores() if work > 64 else 1
@@ -137,10 +149,13 @@ class Gpu:
             raise Unavailable(f"no GPU can be used: {error}") from error
         self.name: str = properties["name"].decode()
         self.bus_id: str = device.pci_bus_id
-        self._blocks = properties["multiProcessorCount"] * _BLOCKS_A_PROCESSOR
+        self.properties: dict[str, Any] = properties
+        self.most_workers: int = properties["multiProcessorCount"] * THREADS_A_PROCESSOR
 
     def build(self, source: str, optimise: bool = True) -> Kernels:
-        return _GpuKernels(self._cupy, self._cupy.RawModule(code=source), self._blocks)
+        module = self._cupy.RawModule(code=source)
+        module.compile()
+        return _GpuKernels(self._cupy, module, self.most_workers)
 
     def upload(self, words: "array[int]") -> Any:
         return self._cupy.asarray(words, dtype="int64")
@@ -153,16 +168,18 @@ class Gpu:
 
 
 class _GpuKernels:
-    def __init__(self, cupy: Any, module: Any, blocks: int) -> None:
-        self._cuda, self._module, self._blocks = cupy.cuda, module, blocks
+    def __init__(self, cupy: Any, module: Any, threads: int) -> None:
+        self._cuda, self._module, self._threads = cupy.cuda, module, threads
 
-    def launch(self, name: str, buffers: Sequence[Any], work: int, repeats: int = 1) -> float:
+    def launch(
+        self, name: str, buffers: Sequence[Any], work: int, repeats: int = 1, block: int = BLOCK
+    ) -> float:
         kernel = self._module.get_function(name)
-        blocks = min(self._blocks, max(1, -(-work // _BLOCK)))
+        blocks = min(self._threads // block, max(1, -(-work // block)))
         start, end = self._cuda.Event(), self._cuda.Event()
         start.record()
         for _ in range(repeats):
-            kernel((blocks,), (_BLOCK,), tuple(buffers))
+            kernel((blocks,), (block,), tuple(buffers))
         end.record()
         end.synchronize()
         return float(self._cuda.get_elapsed_time(start, end)) / 1000

@@ -20,7 +20,7 @@ _FAULTS = (
     "map's point does not come before the next index's point",
     "rank does not give the index back",
     "contains denies the point",
-    "next does not give the following point",
+    "next does not give the following point, or a strip does not",
 )
 
 

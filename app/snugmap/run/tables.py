@@ -1,4 +1,4 @@
-"""Builds a table-backed domain in a device's memory, through the header's setup kernel."""
+"""Builds a domain, with its table if it has one, in a device's memory."""
 
 from array import array
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ DOMAIN_WORDS = 4096
 
 @dataclass(frozen=True)
 class Built:
-    count: int | None  # None: init refused the size
+    count: int | None  # None: init refused the size, or there is no table
     parameters: Any
     domain: Any
     table: Any  # which the domain points to
@@ -28,3 +28,11 @@ def build_table(bundle: Bundle, device: Device, kernels: Kernels, trial: Trial) 
     kernels.launch(f"{bundle.name}_setup", [parameters, domain, table, count], 1)
     (points,) = device.download(count)
     return Built(None if points < 0 else points, parameters, domain, table)
+
+
+def fill_domain(bundle: Bundle, device: Device, kernels: Kernels, trial: Trial) -> Built:
+    if bundle.table:
+        return build_table(bundle, device, kernels, trial)
+    domain, size = device.zeros(DOMAIN_WORDS), device.upload(array("q", [*trial.size, 0]))
+    kernels.launch(f"{bundle.name}_setup", [size, domain], 1)
+    return Built(None, size, domain, None)

@@ -1,0 +1,138 @@
+"""Runs a suite: every method on every workload, at the best of a few schedules each."""
+
+import time
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from snugmap.bench.arena import MAX_POINTS, Arena, Bout, median_seconds
+from snugmap.bench.schedules import Schedule
+from snugmap.bench.sources import OURS, volume
+from snugmap.bench.suite import Method, Suite
+from snugmap.bench.workloads import WORKLOADS
+from snugmap.errors import BadInput, Unavailable
+from snugmap.run.bundle import Trial
+from snugmap.run.devices import Device, Launch
+from snugmap.run.execution import idle_watts, sustained
+
+Result = dict[str, Any]
+
+_MAX_CELLS = {"cpu": 2**30, "gpu": 2**36}  # of a bounding box that is launched
+_MAPS = {"cpu": [Schedule("chunk", 4096)], "gpu": [Schedule("stride", 4), Schedule("chunk", 4)]}
+_WALKS = {"cpu": [Schedule("walk", 65536)], "gpu": [Schedule("walk", 4), Schedule("walk", 8)]}
+_WALKER = replace(OURS, name="snugmap, walking", kind="walk")
+
+
+def usual_size(suite: Suite, backend: str) -> Trial:
+    return suite.size or suite.bundle.workloads[backend]
+
+
+def _methods(suite: Suite, bout: Bout) -> list[Method]:
+    arena = bout.arena
+    if bout.name == "random":
+        return [OURS, *(rival for rival in suite.rivals if rival.locate and rival.ordered)]
+    if bout.name == "walk":
+        return [OURS, _WALKER, *(rival for rival in suite.rivals if rival.kind == "nest")]
+    backend, sources = arena.device.backend, arena.sources
+    rivals = [r for r in suite.rivals if r.kind != "nest" and r.only in ("", backend)]
+    methods = [OURS, *[_WALKER] * suite.walks, *rivals, sources.table(), sources.box(arena.box)]
+    # A dense box's points are not the domain's, so they have no neighbours to rank.
+    return methods if bout.name == "automaton" else [*methods, sources.dense(arena.box)]
+
+
+def _schedules(method: Method, backend: str) -> list[Schedule]:
+    if method.kind == "walk":
+        return _WALKS[backend]
+    return _MAPS[backend] if method.locate and method.ordered else _MAPS[backend][:1]
+
+
+def _figures(bout: Bout, launch: Launch, seconds: float, metered: bool) -> Result:
+    figures: Result = {"seconds": seconds, "ns_a_point": seconds / bout.points * 1e9}
+    if metered:
+        energy = sustained(launch, bout.arena.device)
+        figures |= {"joules": energy.joules, "energy_method": energy.method}
+    return figures
+
+
+def _entries(suite: Suite, bout: Bout, metered: bool) -> Iterator[Result]:
+    """The first is snugmap's `map`, with whose output every other is compared."""
+    arena, backend = bout.arena, bout.arena.device.backend
+    methods = _methods(suite, bout)
+    plans = [(method, schedule) for method in methods for schedule in _schedules(method, backend)]
+    built = dict(zip(plans, arena.build_all(bout.source(*plan) for plan in plans), strict=True))
+    expected = None
+    for method in methods:
+        entry: Result = {"method": method.name, "kind": method.kind}
+        if method.kind == "box" and volume(arena.box) > _MAX_CELLS[backend]:
+            yield entry | {"skipped": f"it has {volume(arena.box):.1e} cells"}
+            continue
+        timed, equal = [], True
+        for schedule in _schedules(method, backend):
+            kernels = built[method, schedule]
+            if isinstance(kernels, Unavailable):
+                if method.kind != "library":
+                    raise kernels
+                entry["skipped"] = str(kernels)
+                break
+            launch = bout.launcher(kernels, arena.table if method.kind == "table" else None)
+            digest = bout.digest(launch)
+            expected = digest if expected is None else expected
+            equal &= digest == expected
+            timed.append((median_seconds(launch), str(schedule), launch))
+        else:
+            seconds, best, launch = min(timed, key=lambda timing: timing[0])
+            entry["schedule"] = best if method.locate and bout.name != "random" else None
+            entry["equal"] = None if method.kind == "limit" else equal
+            entry |= _figures(bout, launch, seconds, metered)
+        yield entry
+    if suite.numpy and backend == "cpu" and bout.name == "write":
+        yield _numpy(suite.numpy, bout, expected, metered)
+
+
+def _numpy(triangle: str, bout: Bout, expected: int | None, metered: bool) -> Result:
+    numpy, (n,) = import_module("numpy"), bout.arena.size.values()
+    out: array[int] = bout.out
+    words = numpy.frombuffer(out, numpy.uint32, bout.points)
+
+    def launch(repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            indices = numpy.tril_indices(n) if triangle == "tril" else numpy.triu_indices(n, 1)
+            numpy.add(*indices, out=words, casting="unsafe")
+        return time.perf_counter() - start
+
+    entry = {"method": f"NumPy {triangle}_indices", "kind": "library", "schedule": None}
+    equal = bout.digest(launch) == expected
+    return entry | {"equal": equal} | _figures(bout, launch, median_seconds(launch), metered)
+
+
+def run_suite(
+    suite: Suite, device: Device, metered: bool = True, say: Callable[[str], None] = print
+) -> Result:
+    """`random` takes the largest 32-bit size, so that every digit and bit of an index counts."""
+    on_gpu = device.backend == "gpu"
+    workloads = [name for name in suite.workloads if not (on_gpu and WORKLOADS[name].alone)]
+    if not workloads:
+        raise BadInput(f"--workload {suite.workloads[0]}: runs on a CPU core; add --cpu")
+    idle = idle_watts(device) if metered else None
+    arena = Arena(suite, device, usual_size(suite, device.backend))
+    results = {}
+    for name in workloads:
+        say(f"timing `{name}` on the {device.backend.upper()}")
+        own = arena
+        if name == "random" and not suite.size and suite.bundle.exhaustive_trials:
+            own = Arena(suite, device, suite.bundle.exhaustive_trials[0])
+        if name == "random" and own.count >= 2**32:
+            raise BadInput("--workload random: needs a size with fewer than 2^32 points")
+        bout = Bout(own, name)
+        entries = list(_entries(suite, bout, metered))
+        results[name] = {"size": own.size, "points": bout.points, "entries": entries}
+    return {
+        "backend": device.backend,
+        "device": device.name,
+        "idle_watts": idle,
+        "box_blocks": arena.blocks() if arena.count <= MAX_POINTS[device.backend] else None,
+        "workloads": results,
+    }

@@ -1,0 +1,105 @@
+"""The ways to deal a domain's points out to threads, as the loops of a kernel."""
+
+from dataclasses import dataclass
+
+# In each loop, LOCATE(index) gives a point, and VISIT(index, point) does the work there.
+_STRIDE = """\
+    snugmap_u64 k = SNUGMAP_WORKER;
+    for (; k + ({points} - 1) * SNUGMAP_WORKERS < domain->count; k += {points} * SNUGMAP_WORKERS) {{
+#pragma unroll
+        for (unsigned t = 0; t < {points}; t++) {{
+            const $_index index = ($_index)k + t * ($_index)SNUGMAP_WORKERS;
+            VISIT(index, LOCATE(index));
+        }}
+    }}
+#pragma unroll 1
+    for (; k < domain->count; k += SNUGMAP_WORKERS) VISIT(($_index)k, LOCATE(($_index)k));"""
+
+# A thread's results leave in the widest stores that there are.
+_CHUNK = """\
+    typedef struct {{ unsigned word[{width}]; }} SNUGMAP_ALIGNED(4 * {width}) vector;
+    SNUGMAP_SHARE(chunk, domain->count / {points}) {{
+        const $_index first = ($_index)chunk * {points};
+        $_point point = LOCATE(first);
+        vector results;
+#pragma unroll
+        for (unsigned t = 0; t < {points}; t++) {{
+            if (t) point = {following};
+            results.word[t % {width}] = snugmap_value(domain, in, first + t, point);
+            if (!SNUGMAP_STORES) sum += results.word[t % {width}];
+            else if ((t + 1) % {width} == 0) ((vector *)(out + first))[t / {width}] = results;
+        }}
+    }}
+    if (SNUGMAP_WORKER < domain->count % {points}) {{
+        const $_index index = domain->count - 1 - ($_index)SNUGMAP_WORKER;
+        VISIT(index, LOCATE(index));
+    }}"""
+
+_CPU_CHUNKS = """\
+    SNUGMAP_SHARE(chunk, ((snugmap_u64)domain->count + {points} - 1) / {points}) {{
+        const $_index first = ($_index)chunk * {points}, left = domain->count - first;
+        const int length = left < {points} ? (int)left : {points};
+{inner}
+    }}"""
+
+_CPU_MAPS = """\
+        for (int t = 0; t < length; t++)
+            PUT((snugmap_u64)first + t, first + t, LOCATE(first + t));"""
+
+_CPU_STRIPS = """\
+        for ($_strip s = $_first_strip(domain, first, length); s.length;
+             s = $_next_strip(domain, s))
+            for (int t = 0; t < s.length; t++)
+                PUT((snugmap_u64)s.index + t, s.index + t, $_along(s, t));"""
+
+SCATTERED_LOOP = "    for (int t = 0; t < {indices}; t++) VISIT(in[t], LOCATE(in[t]));"
+
+# Lines are cut into pieces, so that a few long ones also keep every thread busy.
+_LINES = """\
+    const unsigned width = {width}, pieces = (width + 4095) / 4096;
+    const snugmap_u64 all = (snugmap_u64)({lines}) * pieces;
+    for (snugmap_u64 piece = SNUGMAP_GROUP; piece < all; piece += SNUGMAP_GROUPS) {{
+        const snugmap_u64 line = piece / pieces;
+        const int begin = (int)(piece % pieces * 4096);
+        const int end = width - begin < 4096 ? (int)width : begin + 4096;
+        $_point point;
+        {outer}
+        for (int t = begin + SNUGMAP_LANE; t < end; t += SNUGMAP_LANES) {{
+            {inner}
+            VISIT($_rank(domain, point), point);
+        }}
+    }}"""
+
+_WIDEST_STORE = 4  # words
+
+
+def lines_loop(lines: str, width: str, outer: str, inner: str) -> str:
+    """A rectangular launch. `outer` reads `line`, and `inner` the column `t`; they set `point`."""
+    return _LINES.format(lines=lines, width=width, outer=outer, inner=inner)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`stride`: a map a point, with neighbouring threads on neighbouring indices.
+
+    `chunk`: a map a point, each thread on consecutive indices. `walk`: one map, and then `next`.
+    """
+
+    variant: str
+    points: int  # that a thread takes at a time
+
+    def __str__(self) -> str:
+        return f"{self.variant} {self.points}"
+
+    @property
+    def store_words(self) -> int:
+        return 1 if self.variant == "stride" else min(self.points, _WIDEST_STORE)
+
+    def loop(self, backend: str) -> str:
+        walks = self.variant == "walk"
+        if backend == "cpu":
+            return _CPU_CHUNKS.format(points=self.points, inner=_CPU_STRIPS if walks else _CPU_MAPS)
+        if self.variant == "stride":
+            return _STRIDE.format(points=self.points)
+        following = "$_next(domain, point)" if walks else "LOCATE(first + t)"
+        return _CHUNK.format(points=self.points, width=self.store_words, following=following)
