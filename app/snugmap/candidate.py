@@ -1,14 +1,16 @@
 """A proposed map, lowered and rendered but not yet verified."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from snugmap.ir.program import Program
-from snugmap.ir.table import TableProgram
+from snugmap.domain.spec import Spec
+from snugmap.ir.prefix import AnyProgram
 
 
 @dataclass(frozen=True)
 class Candidate:
-    program: Program | TableProgram
+    spec: Spec  # for points, with the law that was proposed
+    program: AnyProgram
     protocol: str | None  # None for the solver's
     header: str
     pushed_header: str | None  # with estimates at the ends of their error bounds, if it has any
@@ -16,7 +18,11 @@ class Candidate:
     complexity: str
     cost: int
     range: str
+    facts: dict[str, Any] = field(default_factory=dict)  # more for the record, such as the law
+    notes: list[str] = field(default_factory=list)  # what was assumed
 
     def map_function(self) -> str:
-        start = self.header.rindex("// The point at an index")
+        start = (self.header.index if self.spec.law else self.header.rindex)(
+            "// The point at an index"
+        )
         return self.header[start : self.header.index("\n}\n", start) + 2]

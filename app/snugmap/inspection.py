@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
 from snugmap.domain import picture
 from snugmap.domain.affine import AffineDomain
 from snugmap.domain.build import Domain, domain_of, fingerprint, same_meaning
 from snugmap.domain.forms.resolve import resolve
-from snugmap.domain.spec import Spec
+from snugmap.domain.points import require_distinct
+from snugmap.domain.prefix import PrefixDomain
+from snugmap.domain.spec import Spec, with_law
+from snugmap.propose.acceptance import infer
 from snugmap.propose.ordering import cheapest_order
 
 
 def inspect(given: Spec) -> tuple[Spec, list[str], str]:
     """Refuses a bad geometry. Gives a good one's plain spec, notes on that, and its fingerprint."""
+    if given.points:
+        require_distinct(given.points)
+        return given, [], sha256(repr(given.points).encode()).hexdigest()
     spec, domain, notes = resolve(given)
     return spec, notes, fingerprint(domain)
 
@@ -33,16 +40,24 @@ def _in_order(domain: Domain) -> Domain:
 
 def draw(given: Spec, wishes: picture.Wishes) -> dict[str, Any]:
     """A wish may also replace a value in `fix`, which is often too large to draw."""
+    assumed: list[str] = []
+    if given.points:
+        law, assumed = infer(given.points)
+        given = with_law(given, law)
     refixed = {
         n: values[0] for n, values in wishes.items() if n in given.fixed and len(values) == 1
     }
     _, domain, notes = resolve(replace(given, fixed=given.fixed | refixed))
     wishes = {name: values for name, values in wishes.items() if name not in refixed}
     domain = _in_order(domain)
-    return {"spec": domain.spec.document(), "notes": notes} | picture.draw(domain, wishes)
+    facts = {"spec": domain.spec.document(), "notes": notes + assumed}
+    laws = domain.specs() if isinstance(domain, PrefixDomain) else {}
+    return facts | laws | picture.draw(domain, wishes)
 
 
 def first_equivalent(spec: Spec, others: Sequence[Spec]) -> int | None:
+    if spec.points:
+        return next((n for n, other in enumerate(others) if other.points == spec.points), None)
     domain = domain_of(spec)
     return next(
         (n for n, other in enumerate(others) if same_meaning(domain, domain_of(other))), None

@@ -1,9 +1,10 @@
 """The road from a request to a verified map, with no database and no web."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from snugmap.candidate import Candidate
+from snugmap.domain.points import shown_points
 from snugmap.errors import NoMap, Unavailable, Undecided
 from snugmap.propose.attempt import ACCEPTED, FAILED, REJECTED, UNUSED, Attempt, settle
 from snugmap.propose.direct import converse
@@ -74,6 +75,8 @@ class Pipeline:
         asked = [attempt for attempt in self.attempts if attempt.proposer == "llm"]
         verified = theirs if theirs and proposer == "llm" else self._with_solver(theirs)
         inference = inquiry.energy if inquiry and shared else _spent(asked or self.attempts)
+        for note in verified.candidate.notes:
+            self._note(note)
         return Derivation(verified, inquiry, inference, self.notes)
 
     def _note(self, text: str) -> None:
@@ -117,9 +120,9 @@ class Pipeline:
                 if protocol == "guided":
                     verified, law = self._verify_law(guided_law(interview, evidence))
                 else:
-                    verified, law = converse(
-                        interview, self.request.spec, evidence, self._verify_law
-                    )
+                    spec = self.request.spec
+                    shown = replace(spec, points=tuple(shown_points(spec.points)))
+                    verified, law = converse(interview, shown, evidence, self._verify_law)
             except NoMap as miss:
                 settle(self.attempts, REJECTED, str(miss))
                 misses.append(f"{protocol}: {miss}")

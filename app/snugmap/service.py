@@ -5,8 +5,9 @@ from functools import cached_property
 from hashlib import sha256
 
 from snugmap import __version__
-from snugmap.domain.spec import Spec, read_spec
-from snugmap.errors import NoMap, Unavailable
+from snugmap.domain.laws import read_law
+from snugmap.domain.spec import Spec, read_spec, with_law
+from snugmap.errors import BadInput, NoMap, Unavailable
 from snugmap.hosted import HostedModel
 from snugmap.pipeline import Derivation, Inquiry, Pipeline
 from snugmap.propose.embedded import EmbeddedModel
@@ -48,6 +49,11 @@ class Service:
 
     def resolve(self, spec: Spec) -> Spec:
         """The `where` or fractal spec that any spec means. Raises BadInput as `inspect` does."""
+        if spec.points or spec.law:
+            raise BadInput(
+                f"{'points' if spec.points else 'law'}: a hand-written map is checked against a "
+                "spec with a size; `snugmap show` prints one if the law has it"
+            )
         return self.inspect(Request(spec))[0]
 
     def derive(
@@ -125,7 +131,10 @@ class Service:
     ) -> Record:
         """Enumerates and measures a stored map again. One that fails is no longer served."""
         record = self.maps.get(map_id)
-        verifier = Verifier(read_spec(record["spec"]), record["bits"], progress)
+        spec = read_spec(record["spec"])
+        if "law" in record:
+            spec = with_law(spec, read_law(record["law"]["law"]))
+        verifier = Verifier(spec, record["bits"], progress)
         verifier.choose_device(require_gpu, exhaustive, cpu_only)
         progress(f"enumerating it on the {verifier.backend.upper()}")
         only = list(record["limits"].values()) if record["status"] == "enumerated" else None
@@ -147,7 +156,7 @@ def _row(
     facts = {
         "id": map_id,
         "name": request.spec.name,
-        "status": "proved" if proved else "enumerated",
+        "status": ("inferred" if request.spec.points else "proved") if proved else "enumerated",
         "proposer": "llm" if candidate.protocol else "solver",
         "model": model.name if model and candidate.protocol else None,
         "protocol": candidate.protocol,
@@ -165,7 +174,7 @@ def _row(
         "notes": derivation.notes,
         "version": __version__,
         "created_at": now().isoformat(timespec="seconds"),
-    }
+    } | candidate.facts
     inquiry = None
     if model and derivation.inquiry:
         inquiry = asdict(derivation.inquiry) | {"model": model.name, "asked_as": request.protocol}

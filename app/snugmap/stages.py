@@ -9,20 +9,26 @@ from pathlib import Path
 from typing import Any
 
 from snugmap.candidate import Candidate
-from snugmap.domain.build import Domain, TableDomain, domain_of, sizes_near
+from snugmap.domain.build import Domain, FormulaDomain, TableDomain, domain_of, sizes_near
 from snugmap.domain.curved import CurvedDomain
+from snugmap.domain.laws import SelfSimilar, read_law
+from snugmap.domain.points import shown_points
+from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SEGMENTS, SegmentedDomain
-from snugmap.domain.spec import Spec
+from snugmap.domain.spec import Spec, with_law
 from snugmap.emit import kernels
 from snugmap.emit.header import render_header, verified_range
 from snugmap.emit.lower import lower
-from snugmap.errors import NoMap
+from snugmap.errors import BadInput, NoMap
 from snugmap.ir.cost import CONSTANT, LOGARITHMIC, WALK, complexity, static_cost
 from snugmap.ir.interpret import Instance, Refused
+from snugmap.ir.prefix import AnyProgram, PrefixProgram
 from snugmap.ir.program import Estimate, Locate, Program, Span, statements_in
 from snugmap.ir.table import TableProgram
 from snugmap.propose import evidence
+from snugmap.propose.acceptance import accept, infer
 from snugmap.propose.assemble import assemble
+from snugmap.propose.prefix import prefix_program
 from snugmap.propose.questions import Law
 from snugmap.propose.solver import solve
 from snugmap.propose.tables import table_program
@@ -36,20 +42,27 @@ from snugmap.run.energy import Energy, cpu_meter
 from snugmap.run.enumeration import Mismatch, enumerate_bundle
 from snugmap.run.execution import measure_execution
 from snugmap.run.plan_curves import plan_curves
+from snugmap.run.plan_prefix import plan_prefix
 from snugmap.run.plan_segments import plan_segments
 
 _SEARCH_COST = 16 * 10  # as a bisection is charged: 16 rounds, each a load and six operations
 
 
 def gather(spec: Spec, protocol: str) -> object:
+    if spec.points:
+        return shown_points(spec.points)
+    if spec.law:
+        raise NoMap("a `law` spec leaves a model nothing to infer")
     return (evidence.measure if protocol == "guided" else evidence.first_points)(domain_of(spec))
 
 
 def draft(spec: Spec, bits: int, law: Law | None) -> tuple[Candidate | NoMap, Energy]:
     """The candidate from a model's law or, without one, from the solver; and what it cost."""
     meter = cpu_meter()
-    domain = domain_of(spec)
     try:
+        if spec.points or spec.law:
+            return _draft_sequence(spec, bits, law), meter.stop()
+        domain = domain_of(spec)
         if isinstance(domain, TableDomain) and not law:
             return candidate(spec, table_program(domain, bits), None), meter.stop()
         program = assemble(domain, bits, law) if law else solve(domain, bits)
@@ -58,6 +71,21 @@ def draft(spec: Spec, bits: int, law: Law | None) -> tuple[Candidate | NoMap, En
         return candidate(spec, lower(program), law and law["protocol"]), meter.stop()
     except NoMap as error:
         return error, meter.stop()
+
+
+def _draft_sequence(spec: Spec, bits: int, law: Law | None) -> Candidate:
+    """A model's law is judged as it stands. The solver only writes the code for it."""
+    try:
+        if law:
+            pattern = read_law(law.get("pattern"))
+            notes = accept(pattern, spec.points)
+        else:
+            pattern, notes = (spec.law, []) if spec.law else infer(spec.points)
+        domain = PrefixDomain(with_law(spec, pattern), pattern)
+    except BadInput as error:
+        raise NoMap(str(error)) from error
+    drafted = candidate(domain.spec, prefix_program(domain, bits), law and law["protocol"])
+    return replace(drafted, facts=domain.specs(), notes=notes)
 
 
 def _screen(domain: Domain, program: Program) -> None:
@@ -79,12 +107,13 @@ def _screen(domain: Domain, program: Program) -> None:
 
 
 def candidate(
-    spec: Spec, program: Program | TableProgram, protocol: str | None, proved: bool = True
+    spec: Spec, program: AnyProgram, protocol: str | None, proved: bool = True
 ) -> Candidate:
     """Renders a lowered program, unless its cost rules it out."""
     table = isinstance(program, TableProgram)
-    formula = program.shape if isinstance(program, TableProgram) else program
-    order = complexity(formula, bool(spec.cells)) if formula else CONSTANT
+    formula = program if isinstance(program, Program) else program.shape
+    fractal = bool(spec.cells) or isinstance(spec.law, SelfSimilar)
+    order = complexity(formula, fractal) if formula else CONSTANT
     order = LOGARITHMIC if table and order == CONSTANT else order
     if order == WALK:
         raise NoMap(
@@ -102,16 +131,23 @@ def candidate(
         f"{claim} The map is {order}, and comes from {author}.",
         f"To regenerate it, save the spec above and run: {command}",
     ]
+    if spec.points:
+        remarks = [
+            f"That law was inferred, by {author}, from the first {len(spec.points):,} points. "
+            "It gives every one of them, and nothing else vouches for it.",
+            f"Against the law: {claim[0].lower()}{claim[1:]} The map is {order}.",
+            "To regenerate the code, save the spec above and run: "
+            + command.replace("--proposer llm", "--proposer solver"),
+        ]
     statements = statements_in(formula.map) if formula else ()
     estimates = any(isinstance(s, Locate) and isinstance(s.method, Estimate) for s in statements)
     pushed = None
     if estimates:
-        pushed = kernels.PUSHED_OPENING + render_header(
-            spec, program, [], kernels.PushingRenderer(spec)
-        )
+        pushed = kernels.PUSHED_OPENING + render_header(spec, program, [], kernels.PushingRenderer)
     header = render_header(spec, program, remarks)
     kernel = kernels.kernel_source(spec, table)
     return Candidate(
+        spec,
         program,
         protocol,
         header,
@@ -126,18 +162,26 @@ def candidate(
 def narrowed(spec: Spec, undecided: Candidate) -> Candidate | None:
     """The same code, accepting only as many sizes as can be run whole."""
     domain = domain_of(spec)
-    if isinstance(domain, TableDomain):
+    program = undecided.program
+    if isinstance(program, PrefixProgram):
+        first = program.stages[0]
+        stage = first._replace(reach=min(first.reach, plan.FALLBACK_INDICES))
+        program = replace(program, stages=(stage,))
+    elif isinstance(domain, FormulaDomain) and (
+        (ranges := plan.fallback_ranges(domain, program.parameters)) is not None
+    ):
+        program = replace(program, parameters=ranges)
+    else:
         return None
-    ranges = plan.fallback_ranges(domain, undecided.program.parameters)
-    if ranges is None:
-        return None
-    return candidate(spec, replace(undecided.program, parameters=ranges), undecided.protocol, False)
+    small = candidate(spec, program, undecided.protocol, False)
+    return replace(small, facts=undecided.facts, notes=undecided.notes)
 
 
-def proof(spec: Spec, program: Program | TableProgram) -> Verdict:
+def proof(spec: Spec, program: AnyProgram) -> Verdict:
     with certificate.collecting() as queries:
         verdict = prove(domain_of(spec), program)
-    names = {f"p{n}": name for n, name in enumerate(spec.parameters)}
+    parameters = program.shape_parameters if isinstance(program, PrefixProgram) else spec.parameters
+    names = {f"p{n}": name for n, name in enumerate(parameters)}
     names |= {f"x{n}": name for n, name in enumerate(spec.variables)}
     if verdict.outcome == "proved":
         script = certificate.script(spec.name, program.bits, names, queries)
@@ -160,6 +204,8 @@ def bundle(
         trials = plan_segments(domain, bits)
     elif isinstance(domain, CurvedDomain):
         trials = plan_curves(domain, bits)
+    elif isinstance(domain, PrefixDomain):
+        trials = plan_prefix(domain, bits, only[0][1] if only else None)
     else:
         trials = plan.plan(domain, bits) if only is None else plan.plan_every_size(domain, only)
     return Bundle(

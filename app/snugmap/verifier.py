@@ -1,6 +1,7 @@
 """The one gate that every map passes, whoever proposed it: proof, enumeration, measurement."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -93,6 +94,10 @@ class Verifier:
 
     def verify(self, candidate: Candidate) -> Verified:
         """Raises NoMap for a wrong map, and Undecided where there is no verdict."""
+        if candidate.spec != self.spec:
+            own = copy(self)
+            own.spec = candidate.spec
+            return own.verify(candidate)
         self.progress(f"proving it, and enumerating it on the {self.backend.upper()}")
         with (
             self._start("proof", self.spec, candidate.program) as proving,

@@ -38,7 +38,7 @@ def check(
             text = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{code}: {error.strerror}") from error
-    if geometry.form:
+    if not geometry.is_plain:
         geometry = open_service().resolve(geometry)
     function = procedure.read(geometry, text, str(code))
     answer = procedure.check(open_service(), geometry, function, int(bits), seconds, say)

@@ -45,6 +45,11 @@ def reading_of(spec: Record) -> str:
     return f"({', '.join(spec['vars'])}) {text}"
 
 
+def law_lines(record: Record) -> list[str]:
+    """The specs that stand for a law, each ready to be saved."""
+    return [f"{key:12}{json.dumps(record[key])}" for key in ("law", "sized") if key in record]
+
+
 def report(record: Record, as_json: bool) -> None:
     if as_json:
         show(json.dumps(record, indent=2) + "\n")
@@ -57,6 +62,8 @@ def report(record: Record, as_json: bool) -> None:
     say(f"  id          {record['id']}")
     if "given" in record:
         say(f"  read as     {reading_of(record['spec'])}")
+    for line in law_lines(record):
+        say(f"  {line}")
     say(f"  range       {record['range']}")
     if undecided := record["proof"].get("undecided"):
         say(f"  undecided   {undecided}; --refresh tries the proof again")

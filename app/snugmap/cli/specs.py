@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from snugmap.cli.common import AsJson
-from snugmap.cli.output import reading_of, say, show
+from snugmap.cli.output import law_lines, reading_of, say, show
 from snugmap.domain.catalogue import catalogue_files, near_misses
 from snugmap.domain.spec import Spec, load_spec
 from snugmap.errors import BadInput
@@ -18,7 +18,7 @@ from snugmap.errors import BadInput
 commands = typer.Typer()
 
 SpecArgument = Annotated[
-    Path, Argument(help="A geometry: a JSON or TOML file, or a name from the catalogue.")
+    Path, Argument(help="A JSON or TOML spec, a file of points, or a name from the catalogue.")
 ]
 
 
@@ -61,15 +61,15 @@ def show_geometry(
     """Draw a small size, with each point's index and the points per row."""
     from snugmap.verifier import examine
 
-    drawing = examine(given := spec_from(spec), "draw", _wishes([*(size or ()), *(more or ())]))
+    drawing = examine(spec_from(spec), "draw", _wishes([*(size or ()), *(more or ())]))
     if as_json:
         show(json.dumps(drawing) + "\n")
         return
     for note in drawing["notes"]:
         say(note)
     title, _, grids = drawing["picture"].partition("\n")
-    meaning = "" if given.cells else f"{reading_of(drawing['spec'])}\n"
-    show(f"{title}\n{meaning}{grids}")
+    meaning = [reading_of(drawing["spec"])] if "where" in drawing["spec"] else law_lines(drawing)
+    show("\n".join([title, *meaning, grids]))
 
 
 def _wishes(words: list[str]) -> dict[str, list[int]]:

@@ -9,6 +9,7 @@ from snugmap.domain import sets
 from snugmap.domain.affine import AffineDomain
 from snugmap.domain.curved import CurvedDomain, is_curved
 from snugmap.domain.fractal import FractalDomain
+from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SegmentedDomain
 from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.domain.spec import Spec
@@ -18,11 +19,15 @@ from snugmap.ir.symbolic import to_term
 
 FormulaDomain = AffineDomain | FractalDomain
 TableDomain = SegmentedDomain | CurvedDomain
-Domain = FormulaDomain | TableDomain
+Domain = FormulaDomain | TableDomain | PrefixDomain
 Size = tuple[int, ...]
 
 
 def domain_of(spec: Spec) -> Domain:
+    if spec.law:
+        return PrefixDomain(spec, spec.law)
+    if spec.points:
+        raise BadInput("points: have no geometry until their law is inferred")
     if spec.cells:
         return SortedFractal(spec) if spec.order else FractalDomain(spec)
     if not is_curved(spec):
@@ -36,6 +41,8 @@ def smallest_size(domain: Domain) -> Size:
     """A size near the origin that has points."""
     if isinstance(domain, FractalDomain):
         return (0,)
+    if isinstance(domain, PrefixDomain):
+        return (1,)
     if isinstance(domain, SegmentedDomain):
         return smallest_size(domain.shape)
     if isinstance(domain, CurvedDomain):

@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from snugmap.domain.build import Domain, Size, sizes_near, smallest_size
+from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import point_fields
 from snugmap.errors import BadInput
 
 MAX_POINTS, MAX_COLUMNS, MAX_LINES = 2_000, 100, 2_000
 _EASY_POINTS, _EASY_COLUMNS = 90, 28  # what a default size keeps to
+_LIMITS = MAX_POINTS, MAX_COLUMNS
+_MOST_GIVEN = 256  # points that are drawn unasked
 _SIDE = 8
 _WIDTHS = (3, 2, 1)  # for parameters that shape the inside, such as a window's
 
@@ -19,12 +22,17 @@ Wishes = Mapping[str, Sequence[int]]  # values by parameter; the one in `lengths
 
 def draw(domain: Domain, wishes: Wishes) -> dict[str, Any]:
     """The size, its points in order, and their picture."""
+    if isinstance(domain, PrefixDomain) and not wishes:
+        counts = (len(domain.spec.points) or _EASY_POINTS, *(2**n for n in range(8, -1, -1)))
+        sizes = ((count,) for count in counts if count <= min(counts[0], _MOST_GIVEN))
+        fitting = (s for s in sizes if domain.allows(s) and not _excess(domain, s, *_LIMITS))
+        wishes = {"count": next(fitting)}
     size = _choose_size(domain, wishes)
     spec, named = domain.spec, _named(domain, size)
     place = ", ".join(f"{name}={','.join(map(str, values))}" for name, values in named.items())
     title = f"{spec.name}{place and ' at '}{place}"
     remedy = "choose a smaller --size" if size else "draw a copy with smaller constants"
-    if excess := _excess(domain, size, MAX_POINTS, MAX_COLUMNS):
+    if excess := _excess(domain, size, *_LIMITS):
         raise BadInput(f"{title} {excess}; {remedy}")
     count = domain.count(size)
     points = domain.points(size, count)
@@ -46,11 +54,19 @@ def draw(domain: Domain, wishes: Wishes) -> dict[str, Any]:
 def _layout(domain: Domain) -> list[int]:
     """The axes from the outermost to the one that runs across, which for a fractal is x."""
     axes = list(range(len(domain.coordinates)))
+    if isinstance(domain, PrefixDomain):
+        names = domain.spec.variables
+        keys = (key.lstrip("-") for key in domain.shape.spec.order)
+        if len(nested := [names.index(key) for key in keys if key in names]) == len(axes):
+            return nested
+        return axes[::-1] if domain.shape.spec.cells else axes
     return axes[::-1] if domain.spec.cells else axes
 
 
 def _excess(domain: Domain, size: Size, most_points: int, most_columns: int) -> str | None:
     """The box comes first, since counting a large ball takes long."""
+    if isinstance(domain, PrefixDomain) and size[0] > most_points:  # its box is from a listing
+        return f"has {size[0]:,} points, and {most_points:,} can be drawn"
     box = domain.box(size) or [(0, 0)] * len(domain.coordinates)
     *heights, columns = (box[axis][1] - box[axis][0] + 1 for axis in _layout(domain))
     if columns > most_columns:
@@ -113,6 +129,10 @@ def _choose_size(domain: Domain, wishes: Wishes) -> Size:
             raise BadInput(f"--size: {name[:64]} is not a parameter; the parameters are: {known}")
         if len(values) > 1 and name != spec.lengths:
             raise BadInput(f"--size: {name} takes one value; only `lengths` takes several")
+    if isinstance(domain, PrefixDomain):
+        if not domain.allows(wishes["count"]):
+            raise BadInput("--size: is outside the geometry's range")
+        return tuple(wishes["count"])
     allowed = []
     for named in _candidates(domain, wishes):
         if (size := _flat(domain, {**named, **wishes})) not in allowed and domain.allows(size):

@@ -37,6 +37,16 @@ def shown_points(points: Sequence[Point]) -> list[Point]:
     return list(points[: len(points) - max(1, len(points) // _HELD_ONE_IN)])
 
 
+def require_distinct(points: Sequence[Point]) -> None:
+    seen: dict[Point, int] = {}
+    for index, point in enumerate(points):
+        if seen.setdefault(point, index) != index:
+            raise NoMap(
+                f"{spelled(point)} is at index {seen[point]} and again at {index}, "
+                "but a map gives each point once"
+            )
+
+
 def spelled(point: Point) -> str:
     return f"({', '.join(map(str, point))})"
 

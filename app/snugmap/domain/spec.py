@@ -58,6 +58,11 @@ class Spec:
     law: PointLaw | None = None  # with `points`, the law that was inferred from them
     description: str = field(default="", compare=False)  # no part of the map
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a `where` or `fractal` spec."""
+        return not (self.form or self.points or self.law)
+
     def document(self) -> dict[str, Any]:
         """The spec as JSON, in one standard spelling."""
         geometry: dict[str, Any]

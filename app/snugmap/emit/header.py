@@ -4,14 +4,17 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from snugmap import __version__
 from snugmap.domain.segments import point_fields
 from snugmap.domain.spec import Spec
 from snugmap.emit.helpers import C_TYPES
 from snugmap.emit.launch import launch_helpers
+from snugmap.emit.prefix import prefix_parts
 from snugmap.emit.render import Renderer, indented
 from snugmap.ir.expr import Expr, Op, Type, cast
+from snugmap.ir.prefix import AnyProgram, PrefixProgram
 from snugmap.ir.program import (
     MAX_COUNT,
     MAX_MAGNITUDE,
@@ -70,9 +73,11 @@ def _limits(name: str, low: int, high: int) -> str:
     return f"{least} {name} {'< 2^30' if high == MAX_MAGNITUDE else f'<= {high}'}"
 
 
-def verified_range(spec: Spec, program: Program | TableProgram) -> str:
+def verified_range(spec: Spec, program: AnyProgram) -> str:
     limits = zip(spec.parameters, program.parameters, strict=True)
     parts = [_limits(name, *span) for name, span in limits]
+    if isinstance(program, PrefixProgram):
+        return parts[0]
     parts += [spec.assume] if spec.assume else []
     points = f"fewer than 2^{MAX_COUNT[program.bits].bit_length()} points"
     small = "coordinates below 2^30 in magnitude"
@@ -87,21 +92,27 @@ def verified_range(spec: Spec, program: Program | TableProgram) -> str:
 
 def render_header(
     spec: Spec,
-    program: Program | TableProgram,
+    program: AnyProgram,
     remarks: list[str],
-    renderer: Renderer | None = None,
+    kind: type[Renderer] = Renderer,
 ) -> str:
     """`remarks` are paragraphs for the opening comment."""
-    renderer = renderer or Renderer(spec)
+    rendered = spec
+    if isinstance(program, PrefixProgram):
+        rendered = replace(spec, parameters=program.shape_parameters)
+    renderer = kind(rendered)
     if isinstance(program, Program):
         code = _definitions(spec, program, renderer)
+    elif isinstance(program, PrefixProgram):
+        code = _prefix_definitions(rendered, program, renderer)
     elif program.shape:
         shape = _definitions(spec, program.shape, renderer).replace("$", "$_shape")
         code = f"// Part 1: the shape inside one segment.\n\n{shape}\n\n"
         code += f"// Part 2: a batch of segments, which is what you call.\n\n{program.source}"
     else:
         code = program.source
-    code += "\n\n" + launch_helpers(point_fields(spec), program)
+    walked = program.shape if isinstance(program, PrefixProgram) else program
+    code += "\n\n" + launch_helpers(point_fields(spec), walked)
     sections = ["#ifndef SNUGMAP_$_H\n#define SNUGMAP_$_H", _PRELUDE, code, "#endif\n"]
     return _opening(spec, program, remarks) + "\n\n".join(sections).replace("$", spec.name)
 
@@ -129,7 +140,7 @@ def _definitions(spec: Spec, program: Program, renderer: Renderer) -> str:
 
     renderer.places = in_domain
     functions = [_init(renderer, program, init)]
-    for name, (comment, result, argument) in _SIGNATURES.items():
+    for name, (_, _, argument) in _SIGNATURES.items():
         if name not in (*bodies, "next"):
             continue
         renderer.places = in_domain | aliases | ({} if name == "map" else in_point)
@@ -137,8 +148,7 @@ def _definitions(spec: Spec, program: Program, renderer: Renderer) -> str:
             list(_body(renderer, name, bodies[name], program)) if name in bodies else _NEXT_BY_RANK
         )
         lines = with_voids(lines, "domain", argument.split()[1])
-        head = f"SNUGMAP_INLINE {result} $_{name}(const $_domain *domain, {argument})"
-        functions.append(_function(comment, head, lines))
+        functions.append(_interface(name, lines))
 
     sections = [
         f"typedef {C_TYPES[program.index_type]} $_index;",
@@ -151,7 +161,21 @@ def _definitions(spec: Spec, program: Program, renderer: Renderer) -> str:
     return "\n\n".join(sections)
 
 
-def _opening(spec: Spec, program: Program | TableProgram, remarks: list[str]) -> str:
+def _prefix_definitions(spec: Spec, program: PrefixProgram, renderer: Renderer) -> str:
+    shape = _definitions(spec, program.shape, renderer).replace("$", "$_shape")
+    types, lines = prefix_parts(program, spec.variables)
+    sections = [
+        "// Part 1: a shape, each size of which opens with the points of the sizes below.",
+        shape,
+        "// Part 2: its first `count` points, which is what you call.",
+        *types,
+        _initialiser(["count"], lines["init"]),
+        *(_interface(name, lines[name]) for name in _SIGNATURES if name in lines),
+    ]
+    return "\n\n".join(sections)
+
+
+def _opening(spec: Spec, program: AnyProgram, remarks: list[str]) -> str:
     paragraphs = [
         f"{spec.name}: a thread map, from a {program.bits}-bit index to the points of",
         json.dumps(spec.document()),
@@ -178,6 +202,12 @@ def _function(comment: str, head: str, lines: list[str]) -> str:
     return "\n".join([f"// {comment}", f"{head} {{", *indented(lines), "}"])
 
 
+def _interface(name: str, lines: list[str]) -> str:
+    comment, result, argument = _SIGNATURES[name]
+    head = f"SNUGMAP_INLINE {result} $_{name}(const $_domain *domain, {argument})"
+    return _function(comment, head, lines)
+
+
 def _init(renderer: Renderer, program: Program, body: Body) -> str:
     names = parameter_names(len(program.parameters))
     arguments = [renderer.name(name) for name in names]
@@ -187,11 +217,15 @@ def _init(renderer: Renderer, program: Program, body: Body) -> str:
         lines.append(f"{renderer.places[name]} = (int){argument};")
     lines += renderer.block(body.statements)
     lines += [f"domain->count = {renderer.expr(cast(body.results[0], program.index_type))};"]
+    return _initialiser(arguments, [*lines, "return true;"])
+
+
+def _initialiser(arguments: list[str], lines: list[str]) -> str:
     signature = "".join(f", long long {argument}" for argument in arguments)
     return _function(
         "False, with a count of 0, outside the verified range. An empty size is valid.",
         f"SNUGMAP_INLINE bool $_init($_domain *domain{signature})",
-        [*lines, "return true;"],
+        lines,
     )
 
 

@@ -6,10 +6,14 @@ from itertools import starmap
 
 from snugmap.domain.affine import AffineDomain
 from snugmap.domain.build import Domain, TableDomain
-from snugmap.domain.fractal import place, top_level
+from snugmap.domain.fractal import FractalDomain, place, top_level
+from snugmap.domain.laws import SelfSimilar
+from snugmap.domain.polynomial import PolynomialDomain
+from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SEGMENTS, SegmentedDomain, point_fields
 from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.domain.spec import Spec
+from snugmap.emit.prefix import ordinal_source
 from snugmap.emit.render import Renderer
 from snugmap.ir import expr as ir
 from snugmap.ir.expr import Expr, Op, Type
@@ -174,6 +178,8 @@ def checker_source(domain: Domain) -> str:
         start = (
             f"size->lengths = given + {len(spec.parameters)}, *domain = *ready;\n    return true;"
         )
+    if isinstance(domain, PrefixDomain):
+        start = _prefix_opening(domain)
     opening = _CHECKER_OPENING.format(
         axes=len(domain.coordinates),
         each=" ".join(f"SNUGMAP_DO({n}, {name})" for n, name in enumerate(point_fields(spec))),
@@ -183,7 +189,9 @@ def checker_source(domain: Domain) -> str:
         state=state,
         opening=start,
     )
-    if isinstance(domain, AffineDomain | TableDomain):
+    if isinstance(domain, PrefixDomain):
+        meaning = _prefix_tests(domain)
+    elif isinstance(domain, AffineDomain | TableDomain):
         meaning = spec_tests(domain, member=domain.where, precedes=domain.before)
     elif isinstance(domain, SortedFractal):
         meaning = _cells(spec) + spec_tests(domain, precedes=domain.before)
@@ -193,7 +201,47 @@ def checker_source(domain: Domain) -> str:
     return (opening + meaning + body).replace("$", spec.name)
 
 
-def spec_tests(domain: Domain, **tests: Expr) -> str:
+def _prefix_opening(domain: PrefixDomain) -> str:
+    """The size is the shape's largest, then whether there are any points, and then the last one.
+
+    That is the header's own, which the windows and the count of the box then put to the test.
+    """
+    largest = domain.stages(64)[-1].size
+    keep = (f"size->value[{n}] = last.{x};" for n, x in enumerate(domain.spec.variables, 2))
+    lines = [
+        "if (!$_init(domain, parameters[0])) return false;",
+        "const $_point last = $_map(domain, domain->count - (domain->count > 0));",
+        f"size->value[0] = {largest[0] if largest else 0}, size->value[1] = domain->count > 0;",
+        *keep,
+        "return true;",
+    ]
+    return "\n    ".join(lines)
+
+
+def _prefix_tests(domain: PrefixDomain) -> str:
+    shape, law = domain.shape, domain.law
+    if isinstance(law, SelfSimilar):
+        tests = ordinal_source(law, domain.stages(64)[-1].size[0])
+        tests += _test("lawful", "snugmap_ordinal(a) != 0")
+        if isinstance(shape, SortedFractal):
+            tests += spec_tests(shape, precedes=shape.before)
+        else:
+            tests += _test("precedes", "snugmap_ordinal(a) < snugmap_ordinal(b)")
+    else:
+        assert not isinstance(shape, FractalDomain)
+        tests = spec_tests(shape, lawful=shape.where, precedes=shape.before)
+    last = ", ".join(f"size.value[{n + 2}]" for n in range(len(domain.coordinates)))
+    within = "size.value[1] && snugmap_lawful(size, a) && !snugmap_precedes(size, last, a)"
+    return tests + _test("member", within, f"const $_point last = {{{last}}};")
+
+
+def _test(name: str, text: str, first: str = "(void)size;") -> str:
+    points = "$_point a, $_point b" if name == "precedes" else "$_point a"
+    head = f"SNUGMAP_INLINE bool snugmap_{name}(snugmap_size size, {points})"
+    return f"{head} {{\n    {first}\n    return {text};\n}}\n"
+
+
+def spec_tests(domain: Domain | PolynomialDomain, **tests: Expr) -> str:
     """The spec's own text as C, in one signed type: neither isl nor lowering has a hand in it."""
     renderer = Renderer(replace(domain.spec, name="snugmap"))
     renderer.places = {name: f"size.value[{n}]" for n, name in enumerate(domain.parameters)}
@@ -212,11 +260,9 @@ def spec_tests(domain: Domain, **tests: Expr) -> str:
         return Expr(node.op, args, Type.BOOL if node.type is Type.BOOL else type, node.value)
 
     def function(name: str, test: Expr) -> str:
-        points = "$_point a" if name == "member" else "$_point a, $_point b"
         narrow = all(fits(span_of(node, spans), Type.I32) for node in test.nodes())
         text = renderer.expr(typed(test, Type.I32 if narrow else Type.I64)).replace("$", "snugmap")
-        head = f"SNUGMAP_INLINE bool snugmap_{name}(snugmap_size size, {points})"
-        return f"{head} {{\n    (void)size;\n    return {text};\n}}\n"
+        return _test(name, text)
 
     functions = "".join(starmap(function, tests.items()))
     helpers = "".join(f"{text}\n" for text in renderer.helpers.definitions.values())

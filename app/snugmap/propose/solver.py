@@ -2,15 +2,22 @@
 
 from snugmap.domain.build import Domain, TableDomain
 from snugmap.domain.fractal import FractalDomain
+from snugmap.domain.polynomial import PolynomialDomain
+from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.errors import NoMap
 from snugmap.ir.program import Program
 from snugmap.propose.digits import digit_program
 from snugmap.propose.nest import nest_program
+from snugmap.propose.polynomial import polynomial_program
 from snugmap.propose.rows import row_program
 
 
-def solve(domain: Domain, bits: int) -> Program:
+def solve(domain: Domain | PolynomialDomain, bits: int) -> Program:
+    if isinstance(domain, PrefixDomain):
+        raise NoMap("the first points of a law are mapped by way of its shape")
+    if isinstance(domain, PolynomialDomain):
+        return polynomial_program(domain, bits)
     if isinstance(domain, TableDomain):
         raise NoMap("the geometry needs a table, so no formula alone maps it")
     if isinstance(domain, SortedFractal):

@@ -5,20 +5,28 @@ import time
 from snugmap.domain.build import Domain, TableDomain
 from snugmap.domain.curved import CurvedDomain
 from snugmap.domain.fractal import FractalDomain
+from snugmap.domain.polynomial import PolynomialDomain
+from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SegmentedDomain
 from snugmap.domain.sorted_fractal import SortedFractal
-from snugmap.ir.program import Program
+from snugmap.ir.prefix import AnyProgram, PrefixProgram
 from snugmap.ir.table import TableProgram
 from snugmap.prove.affine import prove_affine
 from snugmap.prove.curves import Curves
 from snugmap.prove.fractal import prove_fractal
+from snugmap.prove.polynomial import prove_polynomial
+from snugmap.prove.prefix import prove_stages
 from snugmap.prove.rows import prove_rows
 from snugmap.prove.segments import Segments
 from snugmap.prove.table import prove_table
 from snugmap.prove.verdict import Refuted, Unknown, Verdict
 
 
-def _discharge(domain: Domain, program: Program | TableProgram) -> int:
+def _discharge(domain: Domain | PolynomialDomain, program: AnyProgram) -> int:
+    if isinstance(domain, PrefixDomain) and isinstance(program, PrefixProgram):
+        return _discharge(domain.shape, program.shape) + prove_stages(domain, program)
+    if isinstance(domain, PrefixDomain) or isinstance(program, PrefixProgram):
+        raise Refuted("the map takes a count just if the geometry does")
     if isinstance(program, TableProgram):
         if isinstance(domain, SegmentedDomain) and program.shape:
             parts = Segments(domain, program.shape, program.source)
@@ -33,10 +41,12 @@ def _discharge(domain: Domain, program: Program | TableProgram) -> int:
         return prove_rows(domain, program)
     if isinstance(domain, FractalDomain):
         return prove_fractal(domain, program)
+    if isinstance(domain, PolynomialDomain):
+        return prove_polynomial(domain, program)
     return prove_affine(domain, program)
 
 
-def prove(domain: Domain, program: Program | TableProgram) -> Verdict:
+def prove(domain: Domain, program: AnyProgram) -> Verdict:
     start = time.perf_counter()
     try:
         obligations = _discharge(domain, program)

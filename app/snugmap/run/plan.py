@@ -114,7 +114,7 @@ def plan(domain: FormulaDomain, bits: int) -> Plan:
         trials += _large(domain, ray.at(min(top, ray.last_within(WHOLE - 1) + 1)))
     for each in rays:
         for step in sorted({each.last_within(limit) for limit in {MAX_COUNT[32], most}} - {-1}):
-            trials.append(_edges(domain, each.at(step)))
+            trials.append(edges_of(domain, each.at(step)))
         top_size = each.at(max(0, each.last_within(most)))
         beyond = tuple(map(add, top_size, each.direction))
         for above in sorted({beyond, each.at(each.last_within(most) + 1)}):
@@ -187,7 +187,7 @@ def plan_every_size(domain: FormulaDomain, ranges: Sequence[Span]) -> Plan:
     return Plan(trials, [], workloads)
 
 
-def _edges(domain: FormulaDomain, size: Size) -> Trial:
+def edges_of(domain: FormulaDomain, size: Size) -> Trial:
     """Both sides of many slab boundaries, where an estimate is likeliest to be off."""
     count = domain.count(size)
     rng = random.Random(count)

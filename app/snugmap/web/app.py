@@ -14,7 +14,8 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from snugmap import __version__
-from snugmap.domain.spec import MAX_BYTES, parse_spec
+from snugmap.domain.point_files import MAX_POINT_BYTES
+from snugmap.domain.spec import parse_spec
 from snugmap.errors import BY_KIND, BadInput, Cancelled, NotFound, SnugmapError
 from snugmap.jobs.queue import JobQueue
 from snugmap.request import Request
@@ -89,7 +90,7 @@ routes.include_router(checks.routes)
 @routes.post("/maps", responses=_MAY_WAIT, openapi_extra=_SPEC_BODY)
 async def derive_map(call: Call, options: Annotated[Options, Query()]) -> Record:
     """Gives the map of a spec, from the cache or from a new derivation."""
-    body = await read_body(call, MAX_BYTES)
+    body = await read_body(call, MAX_POINT_BYTES)
     choices = (int(options.bits), options.proposer, options.protocol, options.exhaustive)
     request = Request(parse_spec(body), *choices, bool(options.require), options.refresh)
     service = _service(call)

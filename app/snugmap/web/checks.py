@@ -105,9 +105,9 @@ async def check_map(call: Call, options: Annotated[CheckOptions, Query()]) -> Re
 
     def work(progress: Progress) -> Report:
         plain = (
-            line.take_turn(progress, lambda: service.resolve(geometry))
-            if geometry.form
-            else geometry
+            geometry
+            if geometry.is_plain
+            else line.take_turn(progress, lambda: service.resolve(geometry))
         )
         code = procedure.read(plain, given.code.encode(), given.filename)
         bits, seconds = int(options.bits), options.seconds

@@ -17,8 +17,6 @@ _READERS = {"loops": "loops:read_loops", "mask": "mask:read_mask", "isl": "isl_s
 
 def resolve(given: Spec) -> tuple[Spec, Domain, list[str]]:
     """Also gives notes on what the reading left out."""
-    if given.points or given.law:
-        raise BadInput("points: not supported by this version; use `where` or `fractal`")
     if not given.form:
         return given, domain_of(given), []
     reading = Reading(given)
