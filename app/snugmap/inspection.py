@@ -7,7 +7,7 @@ from typing import Any
 
 from snugmap.domain import picture
 from snugmap.domain.affine import AffineDomain
-from snugmap.domain.build import Domain, domain_of, fingerprint, same_meaning
+from snugmap.domain.build import AnyDomain, domain_of, fingerprint, same_meaning
 from snugmap.domain.forms.resolve import resolve
 from snugmap.domain.points import require_distinct
 from snugmap.domain.prefix import PrefixDomain
@@ -31,7 +31,7 @@ def ordered(spec: Spec) -> tuple[Spec, str]:
     return domain.spec, fingerprint(domain)
 
 
-def _in_order(domain: Domain) -> Domain:
+def _in_order(domain: AnyDomain) -> AnyDomain:
     if not domain.spec.any_order:
         return domain
     order = cheapest_order(domain) if isinstance(domain, AffineDomain) else ()
@@ -56,9 +56,10 @@ def draw(given: Spec, wishes: picture.Wishes) -> dict[str, Any]:
 
 
 def first_equivalent(spec: Spec, others: Sequence[Spec]) -> int | None:
-    if spec.points:
-        return next((n for n, other in enumerate(others) if other.points == spec.points), None)
+    if not spec.is_plain:
+        same = (n for n, other in enumerate(others) if replace(other, name=spec.name) == spec)
+        return next(same, None)
     domain = domain_of(spec)
     return next(
-        (n for n, other in enumerate(others) if same_meaning(domain, domain_of(other))), None
+        (n for n, other in enumerate(others) if other.is_plain and same_meaning(domain, domain_of(other))), None
     )

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from snugmap.candidate import Candidate
-from snugmap.domain.build import Domain, FormulaDomain, TableDomain, domain_of, sizes_near
+from snugmap.domain.build import (
+    Domain,
+    FormulaDomain,
+    TableDomain,
+    any_domain_of,
+    domain_of,
+    sizes_near,
+)
 from snugmap.domain.curved import CurvedDomain
 from snugmap.domain.laws import SelfSimilar, read_law
 from snugmap.domain.points import shown_points
@@ -161,7 +168,7 @@ def candidate(
 
 def narrowed(spec: Spec, undecided: Candidate) -> Candidate | None:
     """The same code, accepting only as many sizes as can be run whole."""
-    domain = domain_of(spec)
+    domain = any_domain_of(spec)
     program = undecided.program
     if isinstance(program, PrefixProgram):
         first = program.stages[0]
@@ -179,7 +186,7 @@ def narrowed(spec: Spec, undecided: Candidate) -> Candidate | None:
 
 def proof(spec: Spec, program: AnyProgram) -> Verdict:
     with certificate.collecting() as queries:
-        verdict = prove(domain_of(spec), program)
+        verdict = prove(any_domain_of(spec), program)
     parameters = program.shape_parameters if isinstance(program, PrefixProgram) else spec.parameters
     names = {f"p{n}": name for n, name in enumerate(parameters)}
     names |= {f"x{n}": name for n, name in enumerate(spec.variables)}
@@ -196,7 +203,7 @@ def bundle(
     spec: Spec, bits: int, header: str, pushed: str | None, only: Sequence[Span] | None
 ) -> Bundle:
     """`only` is the range of an unproved map, every size of which must be run."""
-    domain = domain_of(spec)
+    domain = any_domain_of(spec)
     table = isinstance(domain, TableDomain)
     tail = "#define SNUGMAP_STRIPS\n" * (f" {spec.name}_strip_length(" in header)
     tail += kernels.kernel_source(spec, table) + kernels.checker_source(domain)

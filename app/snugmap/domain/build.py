@@ -19,15 +19,18 @@ from snugmap.ir.symbolic import to_term
 
 FormulaDomain = AffineDomain | FractalDomain
 TableDomain = SegmentedDomain | CurvedDomain
-Domain = FormulaDomain | TableDomain | PrefixDomain
+Domain = FormulaDomain | TableDomain
+AnyDomain = Domain | PrefixDomain
 Size = tuple[int, ...]
 
 
+def any_domain_of(spec: Spec) -> AnyDomain:
+    """Points have a domain only once they have a law."""
+    return PrefixDomain(spec, spec.law) if spec.law else domain_of(spec)
+
+
 def domain_of(spec: Spec) -> Domain:
-    if spec.law:
-        return PrefixDomain(spec, spec.law)
-    if spec.points:
-        raise BadInput("points: have no geometry until their law is inferred")
+    """Of a `where` or `fractal` spec."""
     if spec.cells:
         return SortedFractal(spec) if spec.order else FractalDomain(spec)
     if not is_curved(spec):
@@ -37,7 +40,7 @@ def domain_of(spec: Spec) -> Domain:
     return CurvedDomain(spec)
 
 
-def smallest_size(domain: Domain) -> Size:
+def smallest_size(domain: AnyDomain) -> Size:
     """A size near the origin that has points."""
     if isinstance(domain, FractalDomain):
         return (0,)
@@ -56,13 +59,13 @@ def smallest_size(domain: Domain) -> Size:
     return tuple(size)
 
 
-def sizes_near(domain: Domain, offsets: range) -> Iterator[Size]:
+def sizes_near(domain: AnyDomain, offsets: range) -> Iterator[Size]:
     """The allowed sizes whose parameters are the smallest size's plus any of the offsets."""
     axes = ([value + offset for offset in offsets] for value in smallest_size(domain))
     return filter(domain.allows, product(*axes))
 
 
-def fingerprint(domain: Domain) -> str:
+def fingerprint(domain: AnyDomain) -> str:
     """Equal for specs of equal meaning, and seldom for others."""
     if isinstance(domain, CurvedDomain):  # counting one takes as long as filling its table
         return sha256(repr((domain.smallest, domain.box(domain.smallest))).encode()).hexdigest()
@@ -71,7 +74,7 @@ def fingerprint(domain: Domain) -> str:
     return sha256(repr((len(domain.coordinates), samples)).encode()).hexdigest()
 
 
-def same_meaning(one: Domain, other: Domain) -> bool:
+def same_meaning(one: AnyDomain, other: AnyDomain) -> bool:
     """Whether both have the same points in the same order at every size, whatever the names."""
     if (one.parameters, one.coordinates) != (other.parameters, other.coordinates):
         return False

@@ -71,12 +71,22 @@ class Sweep:
     def name(self) -> str:
         return self.over if self.over in tuple(COORDINATES) else KEY
 
+    def __str__(self) -> str:
+        over = self.over if self.name != KEY else f"{KEY} = {self.over}"
+        if self.first == self.last:
+            return f"{over} = {self.first}"
+        last = f" to {self.last}" if self.last else ""
+        return f"{over} from {self.first}{last}{f' by {self.step}' * (self.step != 1)}"
+
 
 @dataclass(frozen=True)
 class Rows:
     """Nested loops, outermost first."""
 
     sweeps: tuple[Sweep, ...]
+
+    def __str__(self) -> str:
+        return "; ".join(map(str, self.sweeps))
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -150,6 +160,11 @@ class SelfSimilar:
     origin: Point
     order: tuple[str, ...] = ()
     level: int | None = None
+
+    def __str__(self) -> str:
+        order = f"sorted by {', '.join(self.order)}" if self.order else "in digit order"
+        level = f", level {self.level}" if self.level else ""
+        return f"a self-similar set of {len(self.cells)} cells, scale {self.scale}{level}, {order}"
 
     @property
     def coordinates(self) -> tuple[str, ...]:

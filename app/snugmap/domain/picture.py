@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from snugmap.domain.build import Domain, Size, sizes_near, smallest_size
+from snugmap.domain.build import AnyDomain, Size, sizes_near, smallest_size
 from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import point_fields
 from snugmap.errors import BadInput
@@ -20,7 +20,7 @@ Point = tuple[int, ...]
 Wishes = Mapping[str, Sequence[int]]  # values by parameter; the one in `lengths` has several
 
 
-def draw(domain: Domain, wishes: Wishes) -> dict[str, Any]:
+def draw(domain: AnyDomain, wishes: Wishes) -> dict[str, Any]:
     """The size, its points in order, and their picture."""
     if isinstance(domain, PrefixDomain) and not wishes:
         counts = (len(domain.spec.points) or _EASY_POINTS, *(2**n for n in range(8, -1, -1)))
@@ -51,7 +51,7 @@ def draw(domain: Domain, wishes: Wishes) -> dict[str, Any]:
     }
 
 
-def _layout(domain: Domain) -> list[int]:
+def _layout(domain: AnyDomain) -> list[int]:
     """The axes from the outermost to the one that runs across, which for a fractal is x."""
     axes = list(range(len(domain.coordinates)))
     if isinstance(domain, PrefixDomain):
@@ -63,7 +63,7 @@ def _layout(domain: Domain) -> list[int]:
     return axes[::-1] if domain.spec.cells else axes
 
 
-def _excess(domain: Domain, size: Size, most_points: int, most_columns: int) -> str | None:
+def _excess(domain: AnyDomain, size: Size, most_points: int, most_columns: int) -> str | None:
     """The box comes first, since counting a large ball takes long."""
     if isinstance(domain, PrefixDomain) and size[0] > most_points:  # its box is from a listing
         return f"has {size[0]:,} points, and {most_points:,} can be drawn"
@@ -78,7 +78,7 @@ def _excess(domain: Domain, size: Size, most_points: int, most_columns: int) -> 
     return None
 
 
-def _grids(domain: Domain, points: list[Point]) -> Iterator[str]:
+def _grids(domain: AnyDomain, points: list[Point]) -> Iterator[str]:
     """One grid of indices for each value of all but the last two coordinates."""
     axes, names = _layout(domain), point_fields(domain.spec)
     *outer, across = (names[axis] for axis in axes)
@@ -107,7 +107,7 @@ def _grids(domain: Domain, points: list[Point]) -> Iterator[str]:
             yield line(label, [row.get(column, ".") for column in columns], len(row))
 
 
-def _named(domain: Domain, size: Size) -> dict[str, list[int]]:
+def _named(domain: AnyDomain, size: Size) -> dict[str, list[int]]:
     spec = domain.spec
     named = {name: [value] for name, value in zip(spec.parameters, size, strict=False)}
     if spec.lengths:
@@ -115,12 +115,12 @@ def _named(domain: Domain, size: Size) -> dict[str, list[int]]:
     return named
 
 
-def _flat(domain: Domain, named: Wishes) -> Size:
+def _flat(domain: AnyDomain, named: Wishes) -> Size:
     spec = domain.spec
     return (*(named[name][0] for name in spec.parameters), *named.get(spec.lengths, ())[1:])
 
 
-def _choose_size(domain: Domain, wishes: Wishes) -> Size:
+def _choose_size(domain: AnyDomain, wishes: Wishes) -> Size:
     """The largest that is easy to take in, with the wished values."""
     spec = domain.spec
     for name, values in wishes.items():
@@ -146,7 +146,7 @@ def _choose_size(domain: Domain, wishes: Wishes) -> Size:
     return min(allowed, key=lambda size: (not domain.box(size), sum(map(abs, size))))
 
 
-def _candidates(domain: Domain, wishes: Wishes) -> Iterator[Wishes]:
+def _candidates(domain: AnyDomain, wishes: Wishes) -> Iterator[Wishes]:
     spec = domain.spec
     least = {name: values[0] for name, values in _named(domain, smallest_size(domain)).items()}
 
@@ -168,7 +168,7 @@ def _candidates(domain: Domain, wishes: Wishes) -> Iterator[Wishes]:
         yield _named(domain, size)
 
 
-def _inner_parameters(domain: Domain, least: dict[str, int]) -> list[str]:
+def _inner_parameters(domain: AnyDomain, least: dict[str, int]) -> list[str]:
     """Those that can be small while the bounding box stays large."""
 
     def sides(small: str) -> list[int]:

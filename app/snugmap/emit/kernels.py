@@ -5,7 +5,7 @@ from importlib.resources import files
 from itertools import starmap
 
 from snugmap.domain.affine import AffineDomain
-from snugmap.domain.build import Domain, TableDomain
+from snugmap.domain.build import AnyDomain, TableDomain
 from snugmap.domain.fractal import FractalDomain, place, top_level
 from snugmap.domain.laws import SelfSimilar
 from snugmap.domain.polynomial import PolynomialDomain
@@ -167,7 +167,7 @@ def tiles(spec: Spec) -> dict[str, int]:
     return {end: max(base**n for n in range(11) if base**n <= limit) for end, limit in most.items()}
 
 
-def checker_source(domain: Domain) -> str:
+def checker_source(domain: AnyDomain) -> str:
     """To follow the header and the kernel."""
     spec = domain.spec
     arguments = "".join(_arguments(spec))
@@ -241,7 +241,7 @@ def _test(name: str, text: str, first: str = "(void)size;") -> str:
     return f"{head} {{\n    {first}\n    return {text};\n}}\n"
 
 
-def spec_tests(domain: Domain | PolynomialDomain, **tests: Expr) -> str:
+def spec_tests(domain: AnyDomain | PolynomialDomain, **tests: Expr) -> str:
     """The spec's own text as C, in one signed type: neither isl nor lowering has a hand in it."""
     renderer = Renderer(replace(domain.spec, name="snugmap"))
     renderer.places = {name: f"size.value[{n}]" for n, name in enumerate(domain.parameters)}

@@ -9,7 +9,7 @@ from snugmap.domain.fields import COORDINATES, MAX_GRID, Cell
 from snugmap.domain.laws import KEY, PointLaw, Rows, SelfSimilar, Sweep
 from snugmap.domain.points import Point
 from snugmap.errors import NoMap
-from snugmap.propose.bounds import Ends, written
+from snugmap.propose.row_ends import Ends, written
 from snugmap.propose.simplicity import doubt, formula_size, law_size
 
 _MAX_ROWS = 400  # that a formula is fitted to; a law is then tried on every point

@@ -3,7 +3,6 @@
 from snugmap.domain.build import Domain, TableDomain
 from snugmap.domain.fractal import FractalDomain
 from snugmap.domain.polynomial import PolynomialDomain
-from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.errors import NoMap
 from snugmap.ir.program import Program
@@ -14,8 +13,6 @@ from snugmap.propose.rows import row_program
 
 
 def solve(domain: Domain | PolynomialDomain, bits: int) -> Program:
-    if isinstance(domain, PrefixDomain):
-        raise NoMap("the first points of a law are mapped by way of its shape")
     if isinstance(domain, PolynomialDomain):
         return polynomial_program(domain, bits)
     if isinstance(domain, TableDomain):

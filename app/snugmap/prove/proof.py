@@ -2,7 +2,7 @@
 
 import time
 
-from snugmap.domain.build import Domain, TableDomain
+from snugmap.domain.build import AnyDomain, TableDomain
 from snugmap.domain.curved import CurvedDomain
 from snugmap.domain.fractal import FractalDomain
 from snugmap.domain.polynomial import PolynomialDomain
@@ -22,7 +22,7 @@ from snugmap.prove.table import prove_table
 from snugmap.prove.verdict import Refuted, Unknown, Verdict
 
 
-def _discharge(domain: Domain | PolynomialDomain, program: AnyProgram) -> int:
+def _discharge(domain: AnyDomain | PolynomialDomain, program: AnyProgram) -> int:
     if isinstance(domain, PrefixDomain) and isinstance(program, PrefixProgram):
         return _discharge(domain.shape, program.shape) + prove_stages(domain, program)
     if isinstance(domain, PrefixDomain) or isinstance(program, PrefixProgram):
@@ -46,7 +46,7 @@ def _discharge(domain: Domain | PolynomialDomain, program: AnyProgram) -> int:
     return prove_affine(domain, program)
 
 
-def prove(domain: Domain, program: AnyProgram) -> Verdict:
+def prove(domain: AnyDomain, program: AnyProgram) -> Verdict:
     start = time.perf_counter()
     try:
         obligations = _discharge(domain, program)

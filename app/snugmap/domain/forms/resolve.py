@@ -3,7 +3,7 @@
 import re
 from pkgutil import resolve_name
 
-from snugmap.domain.build import Domain, domain_of
+from snugmap.domain.build import AnyDomain, any_domain_of, domain_of
 from snugmap.domain.curved import is_curved
 from snugmap.domain.fields import MAX_TEXT
 from snugmap.domain.forms.printer import to_text
@@ -15,10 +15,10 @@ from snugmap.errors import BadInput
 _READERS = {"loops": "loops:read_loops", "mask": "mask:read_mask", "isl": "isl_set:read_isl"}
 
 
-def resolve(given: Spec) -> tuple[Spec, Domain, list[str]]:
+def resolve(given: Spec) -> tuple[Spec, AnyDomain, list[str]]:
     """Also gives notes on what the reading left out."""
     if not given.form:
-        return given, domain_of(given), []
+        return given, any_domain_of(given), []
     reading = Reading(given)
     try:
         resolve_name(f"{__package__}.{_READERS[given.form]}")(reading)
