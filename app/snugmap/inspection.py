@@ -61,5 +61,10 @@ def first_equivalent(spec: Spec, others: Sequence[Spec]) -> int | None:
         return next(same, None)
     domain = domain_of(spec)
     return next(
-        (n for n, other in enumerate(others) if other.is_plain and same_meaning(domain, domain_of(other))), None
+        (
+            n
+            for n, other in enumerate(others)
+            if other.is_plain and same_meaning(domain, domain_of(other))
+        ),
+        None,
     )

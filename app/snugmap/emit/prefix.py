@@ -86,7 +86,9 @@ def prefix_parts(
         "next": returning_point(f"$_shape_next(&domain->shape, {inner})"),
     }
     if program.shape.strip_length:
-        functions["strip_length"] = [f"return {narrowing}$_shape_strip_length(&domain->shape, {inner});"]
+        functions["strip_length"] = [
+            f"return {narrowing}$_shape_strip_length(&domain->shape, {inner});"
+        ]
     return [types, *([_moves(names)] if moved else [])], functions
 
 

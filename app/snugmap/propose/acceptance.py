@@ -25,6 +25,7 @@ from snugmap.propose.simplicity import MIN_POINTS, doubt, law_size
 
 _HORIZON = 2_000  # points after those given, over which two laws are compared
 _MAX_RIVALS = 24
+_NOTABLE = 2  # times the size of a law, up to which a rival is named
 _MAX_REHEARSALS = 8
 
 
@@ -57,7 +58,7 @@ def accept(law: PointLaw, points: Sequence[Point]) -> list[str]:
         f"assumed: the law goes on as it began; a limit or a turn that the {given:,} points do "
         "not reach would not show"
     ]
-    for other, parting in rivals[:1]:
+    for other, parting in [r for r in rivals if law_size(r.law) <= _NOTABLE * law_size(law)][:1]:
         notes.append(
             f"assumed: not [{other}], which gives the same points up to index {parting - 1:,}; "
             "it is more complex, and the points do not confirm it"
