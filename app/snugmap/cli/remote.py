@@ -1,7 +1,9 @@
-"""Derives through a snugmap server."""
+"""Works through a snugmap server."""
 
+import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import httpx
@@ -23,6 +25,22 @@ def _checked(response: httpx.Response) -> httpx.Response:
     return response
 
 
+@contextmanager
+def _connected(url: str, token: str) -> Iterator[httpx.Client]:
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    try:
+        proxied = not is_loopback(httpx.URL(url).host)
+        base = url.rstrip("/").removesuffix("/v1")
+        with httpx.Client(base_url=base, headers=headers, timeout=60, trust_env=proxied) as client:
+            yield client
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
+        raise BadInput(f"--server: {error}") from error
+    except httpx.HTTPError as error:
+        raise Unavailable(f"the server did not answer: {error or type(error).__name__}") from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise Unavailable("--server: what answered there is not a snugmap server") from error
+
+
 def derive_remotely(
     url: str, token: str, request: Request, parts: Sequence[str]
 ) -> tuple[Record, list[str]]:
@@ -35,21 +53,20 @@ def derive_remotely(
         "refresh": request.refresh,
         "wait": 0,
     } | ({"require": "gpu"} if request.require_gpu else {})
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    try:
-        proxied = not is_loopback(httpx.URL(url).host)
-        base = url.rstrip("/").removesuffix("/v1")
-        with httpx.Client(base_url=base, headers=headers, timeout=60, trust_env=proxied) as client:
-            answer = _checked(client.post("/v1/maps", params=options, json=request.spec.document()))
-            record = _follow(client, answer.json()) if answer.status_code == 202 else answer.json()
-            answers = (client.get(f"/v1/maps/{record['id']}/{part}") for part in parts)
-            return record, [_checked(answer).text for answer in answers]
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
-        raise BadInput(f"--server: {error}") from error
-    except httpx.HTTPError as error:
-        raise Unavailable(f"the server did not answer: {error or type(error).__name__}") from error
-    except (ValueError, LookupError, TypeError) as error:
-        raise Unavailable("--server: what answered there is not a snugmap server") from error
+    with _connected(url, token) as client:
+        answer = _checked(client.post("/v1/maps", params=options, json=request.spec.document()))
+        record = _follow(client, answer.json()) if answer.status_code == 202 else answer.json()
+        answers = (client.get(f"/v1/maps/{record['id']}/{part}") for part in parts)
+        return record, [_checked(answer).text for answer in answers]
+
+
+def describe_remotely(url: str, token: str, words: str) -> Record:
+    with _connected(url, token) as client:
+        say("asking the server's model for a spec")
+        patient = httpx.Timeout(60, read=None)  # the server limits its model's time
+        answer = client.post("/v1/drafts", content=json.dumps({"words": words}), timeout=patient)
+        draft = _checked(answer).json()
+        return {"spec": draft["spec"], **draft}  # what has no spec is from no snugmap server
 
 
 def _follow(client: httpx.Client, job: Record) -> Record:

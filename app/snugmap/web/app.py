@@ -21,7 +21,7 @@ from snugmap.jobs.queue import JobQueue
 from snugmap.request import Request
 from snugmap.service import Service
 from snugmap.store.record import ACTIVE, Record
-from snugmap.web import checks
+from snugmap.web import checks, drafts
 from snugmap.web.body import read_body
 from snugmap.web.guard import Guard
 from snugmap.web.schemas import Demand, Job, Options, Page, Paging, Problem, SourceQuery
@@ -85,6 +85,7 @@ async def _demanded(call: Call, map_id: str, demand: Demand) -> Record:
 
 routes = APIRouter(prefix="/v1", responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}})
 routes.include_router(checks.routes)
+routes.include_router(drafts.routes)
 
 
 @routes.post("/maps", responses=_MAY_WAIT, openapi_extra=_SPEC_BODY)

@@ -10,16 +10,16 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Query
 from fastapi import Request as Call
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from snugmap.check import function, procedure
 from snugmap.check.report import Report, with_replacement
 from snugmap.domain import spec
 from snugmap.domain.catalogue import catalogue_files
-from snugmap.errors import BadInput, Cancelled, TooLarge, Unavailable
+from snugmap.errors import BadInput, Cancelled, Unavailable
 from snugmap.service import Service
 from snugmap.verifier import Progress
-from snugmap.web.body import read_body
+from snugmap.web.body import json_body, read_json
 from snugmap.web.schemas import CheckOptions, Strict
 
 MAX_AT_ONCE = 8  # one running, and the others waiting
@@ -36,7 +36,7 @@ class Submission(Strict):
 
 
 class Line:
-    """The checks that have been accepted and not yet answered."""
+    """The checks and drafts that have been accepted and not yet answered."""
 
     def __init__(self) -> None:
         self._length = 0
@@ -50,10 +50,10 @@ class Line:
         finally:
             self._turn.release()
 
-    async def serve(self, call: Call, work: Callable[[Progress], Report]) -> Report:
+    async def serve(self, call: Call, work: Callable[[Progress], Result]) -> Result:
         """The work is cut off once the client has left or the server is stopping."""
         if self._length >= MAX_AT_ONCE:
-            raise Unavailable(f"{MAX_AT_ONCE} checks are running or waiting; try again later")
+            raise Unavailable(f"{MAX_AT_ONCE} checks or drafts are in hand; try again later")
         abandoned = Event()
 
         def progress(_: str | None) -> None:
@@ -74,32 +74,22 @@ class Line:
             self._length -= 1
 
 
-def _submission(body: bytes) -> tuple[Submission, spec.Spec]:
-    if len(body) > _MAX_BYTES:
-        raise TooLarge(f"the body may have at most {_MAX_BYTES:,} bytes")
-    try:
-        given = Submission.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise BadInput(f"{str((first['loc'] or ['the body'])[0])[:40]}: {first['msg']}") from error
+def _geometry(given: Submission) -> spec.Spec:
     if isinstance(given.spec, dict):
-        return given, spec.parse_spec(json.dumps(given.spec).encode())
+        return spec.parse_spec(json.dumps(given.spec).encode())
     with suppress(KeyError):
-        return given, spec.load_spec(catalogue_files()[given.spec])
+        return spec.load_spec(catalogue_files()[given.spec])
     raise BadInput(f"spec: {given.spec[:40]!r} is not a name from the catalogue")
 
 
 routes = APIRouter()
-_BODY = {
-    "required": True,
-    "content": {"application/json": {"schema": Submission.model_json_schema()}},
-}
 
 
-@routes.post("/checks", openapi_extra={"requestBody": _BODY})
+@routes.post("/checks", openapi_extra=json_body(Submission))
 async def check_map(call: Call, options: Annotated[CheckOptions, Query()]) -> Report:
     """Finds where a hand-written map breaks. Any verdict is answered 200."""
-    given, geometry = _submission(await read_body(call, _MAX_BYTES))
+    given = await read_json(call, Submission, _MAX_BYTES)
+    geometry = _geometry(given)
     service: Service = call.app.state.service
     line: Line = call.app.state.checks
 
