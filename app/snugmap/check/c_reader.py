@@ -12,10 +12,11 @@ from pycparser import c_ast
 from snugmap.check import c_syntax, c_types
 from snugmap.check.builder import Label, Value, leaves
 from snugmap.check.c_expressions import Expressions, Meaning, Place, Pointer, is_void
-from snugmap.check.c_preprocessor import Preprocessor, Token, split_lines, words
+from snugmap.check.c_preprocessor import Preprocessor
 from snugmap.check.c_types import Scalar, convert
 from snugmap.check.function import MAX_TABLE, Function, Origin
 from snugmap.check.signature import Signature
+from snugmap.domain.c_text import Token, split_lines, words
 from snugmap.domain.spec import Spec
 from snugmap.errors import BadInput
 from snugmap.ir.expr import FALSE, TRUE, Expr, Op, Type

@@ -11,9 +11,9 @@ from typing import Any
 
 from pycparser import c_ast, c_lexer, c_parser
 
-from snugmap.check.c_preprocessor import Token, closing, words
 from snugmap.check.c_types import KEYWORDS, NAMED
 from snugmap.check.function import MAX_OPERATIONS
+from snugmap.domain.c_text import Token, closing, words
 from snugmap.errors import BadInput
 
 AUTO = "__auto_type"

@@ -10,9 +10,10 @@ from pycparser import c_ast
 from pycparser.c_generator import CGenerator
 from pycparser.c_parser import CParser, ParseError
 
+from snugmap.domain.c_text import Token, Tokens, spelled
 from snugmap.domain.fields import MAX_TEXT
 from snugmap.domain.forms.arithmetic import Arithmetic, Unsupported, checked, choice, compare, truth
-from snugmap.domain.forms.c_tokens import Token, Tokens, refusal, spelled
+from snugmap.domain.forms.c_tokens import refusal
 from snugmap.domain.forms.reading import Reading
 from snugmap.errors import BadInput
 from snugmap.ir import expr as ir

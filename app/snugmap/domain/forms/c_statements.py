@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from snugmap.domain.forms.c_tokens import Tokens, after_group, refusal, spelled, split
+from snugmap.domain.c_text import Tokens, spelled
+from snugmap.domain.forms.c_tokens import after_group, refusal, split
 from snugmap.domain.syntax import MAX_DEPTH
 
 JUMPS = ("continue", "break", "return", "goto")

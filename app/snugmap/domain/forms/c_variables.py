@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from snugmap.domain.c_text import Token, Tokens, spelled
 from snugmap.domain.forms.arithmetic import Unsupported, truth
 from snugmap.domain.forms.c_expressions import (
     Expressions,
@@ -20,7 +21,7 @@ from snugmap.domain.forms.c_statements import (
     handed_out,
     written,
 )
-from snugmap.domain.forms.c_tokens import Token, Tokens, after_group, refusal, spelled, split
+from snugmap.domain.forms.c_tokens import after_group, refusal, split
 from snugmap.domain.forms.reading import Reading, products_of
 from snugmap.errors import BadInput
 from snugmap.ir.expr import Expr, Type

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import islpy as isl
 
 from snugmap.domain import sets
+from snugmap.domain.c_text import Tokens
 from snugmap.domain.forms.arithmetic import Unsupported, checked
-from snugmap.domain.forms.c_tokens import Tokens, refusal
+from snugmap.domain.forms.c_tokens import refusal
 from snugmap.domain.forms.printer import operands
 from snugmap.domain.forms.reading import Reading, products_of
 from snugmap.domain.sets import SET, Space

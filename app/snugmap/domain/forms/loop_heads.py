@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from snugmap.domain.c_text import Token, Tokens
 from snugmap.domain.forms.arithmetic import truth
 from snugmap.domain.forms.c_expressions import Value
 from snugmap.domain.forms.c_statements import Statement, declared_names, written
-from snugmap.domain.forms.c_tokens import Token, Tokens, refusal, split
+from snugmap.domain.forms.c_tokens import refusal, split
 from snugmap.domain.forms.c_variables import CARRIED, Slot, Variables
 from snugmap.domain.forms.iterations import Loop
 from snugmap.domain.forms.reading import Reading, products_of

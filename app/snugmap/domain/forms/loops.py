@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pycparser import c_ast
 
+from snugmap.domain.c_text import Tokens
 from snugmap.domain.forms.arithmetic import truth
 from snugmap.domain.forms.c_expressions import Expressions, Node, ReadsData, Value, parse
 from snugmap.domain.forms.c_statements import (
@@ -14,7 +15,7 @@ from snugmap.domain.forms.c_statements import (
     parse_block,
     written,
 )
-from snugmap.domain.forms.c_tokens import Tokens, refusal, tokenize
+from snugmap.domain.forms.c_tokens import refusal, tokenize
 from snugmap.domain.forms.c_variables import Slot, TooMuchCode, Variables
 from snugmap.domain.forms.iterations import Level, settle
 from snugmap.domain.forms.loop_heads import enter_loop
