@@ -78,10 +78,10 @@ SNUGMAP_INLINE bool condensed_pairs_init(condensed_pairs_domain *domain, long lo
 SNUGMAP_INLINE condensed_pairs_point condensed_pairs_map(const condensed_pairs_domain *domain, condensed_pairs_index index) {
     const unsigned i_position = domain->count - 1u - index;
     const int i_guess = (int)condensed_pairs_sqrt_f32((float)i_position * 2.0f);  // exact, or 1 over
-    const unsigned i_guess_start = condensed_pairs_choose2_u32(i_guess + 1);
-    const bool i_overshot = i_position < i_guess_start;
+    const int i_past = (int)(i_position - condensed_pairs_choose2_u32(i_guess + 1));
+    const bool i_overshot = i_past < 0;
     const int i_slab = i_guess - (i_overshot ? 1 : 0);
-    const int i_into = (int)(i_position - i_guess_start + (unsigned)(i_overshot ? i_slab + 1 : 0));
+    const int i_into = i_past + (i_overshot ? i_guess : 0);
     const int i = domain->n - 2 - i_slab;
     const int i_rest = i_slab + 1 - 1 - i_into;
     const int j = i + 1 + i_rest;
@@ -118,7 +118,7 @@ SNUGMAP_INLINE condensed_pairs_index condensed_pairs_strip_length(const condense
     return (unsigned)length;
 }
 
-// The point at an index, given the point before it.
+// As condensed_pairs_map, for a caller that has the point before.
 SNUGMAP_INLINE condensed_pairs_point condensed_pairs_onto(const condensed_pairs_domain *domain, condensed_pairs_index index, condensed_pairs_point before) {
     (void)index;
     return condensed_pairs_next(domain, before);

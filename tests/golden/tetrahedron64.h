@@ -54,7 +54,7 @@ SNUGMAP_INLINE unsigned long long tetrahedron_choose2_u64(int t) {
 
 // C(t, 3) modulo 2^64, dividing by a modular inverse.
 SNUGMAP_INLINE unsigned long long tetrahedron_choose3_u64(int t) {
-    return tetrahedron_choose2_u64(t) * (unsigned long long)(t - 2) * 12297829382473034411ull;
+    return tetrahedron_choose2_u64(t - 1) * (unsigned long long)t * 12297829382473034411ull;
 }
 
 #ifndef __CUDA_ARCH__
@@ -89,7 +89,7 @@ SNUGMAP_INLINE unsigned tetrahedron_choose2_u32(int t) {
 
 // C(t, 3) modulo 2^32, dividing by a modular inverse.
 SNUGMAP_INLINE unsigned tetrahedron_choose3_u32(int t) {
-    return tetrahedron_choose2_u32(t) * (unsigned)(t - 2) * 2863311531u;
+    return tetrahedron_choose2_u32(t - 1) * (unsigned)t * 2863311531u;
 }
 
 // Relative error below 2^-20.
@@ -145,15 +145,15 @@ SNUGMAP_INLINE tetrahedron_point tetrahedron_map(const tetrahedron_domain *domai
     if (domain->count <= 4294967295ull) {
         const unsigned i_position = (unsigned)index;
         const int i_guess = (int)(tetrahedron_cbrt_f32((float)i_position * 6.0f) - 0.25f);  // exact, or 1 over
-        const unsigned i_guess_start = tetrahedron_choose3_u32(i_guess + 2);
-        const bool i_overshot = i_position < i_guess_start;
+        const int i_past = (int)(i_position - tetrahedron_choose3_u32(i_guess + 2));
+        const bool i_overshot = i_past < 0;
         const int i = i_guess - (i_overshot ? 1 : 0);
-        const int i_rest = (int)(i_position - i_guess_start + (i_overshot ? (unsigned)(2 * i) + tetrahedron_choose2_u32(i) + 1u : 0u));
+        const int i_rest = (int)((unsigned)i_past + (i_overshot ? tetrahedron_choose2_u32(i_guess + 1) : 0u));
         const int j_guess = (int)tetrahedron_sqrt_f32((float)i_rest * 2.0f);  // exact, or 1 over
-        const int j_guess_start = (int)tetrahedron_choose2_u32(j_guess + 1);
-        const bool j_overshot = i_rest < j_guess_start;
+        const int j_past = (int)((unsigned)i_rest - tetrahedron_choose2_u32(j_guess + 1));
+        const bool j_overshot = j_past < 0;
         const int j = j_guess - (j_overshot ? 1 : 0);
-        const int j_rest = i_rest - j_guess_start + (j_overshot ? j + 1 : 0);
+        const int j_rest = j_past + (j_overshot ? j_guess : 0);
         const int k = j_rest;
         i_result = i;
         j_result = j;
@@ -165,10 +165,10 @@ SNUGMAP_INLINE tetrahedron_point tetrahedron_map(const tetrahedron_domain *domai
         const int i = i_guess - (i_overshot ? 1 : 0);
         const unsigned long long i_rest = index - i_guess_start + (i_overshot ? (unsigned long long)(2 * i) + tetrahedron_choose2_u64(i) + 1ull : 0ull);
         const int j_guess = (int)tetrahedron_sqrt_f32((float)tetrahedron_to_double(i_rest) * 2.0f);  // exact, or 1 over
-        const unsigned long long j_guess_start = tetrahedron_choose2_u64(j_guess + 1);
-        const bool j_overshot = i_rest < j_guess_start;
+        const int j_past = (int)((unsigned)i_rest - tetrahedron_choose2_u32(j_guess + 1));
+        const bool j_overshot = j_past < 0;
         const int j = j_guess - (j_overshot ? 1 : 0);
-        const int j_rest = (int)((unsigned)i_rest - (unsigned)j_guess_start + (unsigned)(j_overshot ? j + 1 : 0));
+        const int j_rest = j_past + (j_overshot ? j_guess : 0);
         const int k = j_rest;
         i_result = i;
         j_result = j;
@@ -212,7 +212,7 @@ SNUGMAP_INLINE tetrahedron_index tetrahedron_strip_length(const tetrahedron_doma
     return (unsigned long long)length;
 }
 
-// The point at an index, given the point before it.
+// As tetrahedron_map, for a caller that has the point before.
 SNUGMAP_INLINE tetrahedron_point tetrahedron_onto(const tetrahedron_domain *domain, tetrahedron_index index, tetrahedron_point before) {
     (void)index;
     return tetrahedron_next(domain, before);

@@ -221,7 +221,7 @@ class Helpers:
             value = f"{four}(t) * {two}(t - 4) * {over(15)}"
         else:
             fewer = self.choose(order - 1, top, type)
-            value = f"{fewer}(t) * ({result})(t - {order - 1}) * {over(order)}"
+            value = f"{fewer}(t - 1) * ({result})t * {over(order)}"
         how = "halving the even factor" if order == 2 else "dividing by a modular inverse"
         name = f"$_choose{order}_{type.name.lower()}{'' if top is Type.I32 else '_long'}"
         note = f"// C(t, {order}) modulo 2^{type.bits}, {how}.\n"

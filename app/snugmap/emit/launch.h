@@ -1,4 +1,4 @@
-// The point at an index, given the point before it.
+// As $_map, for a caller that has the point before.
 SNUGMAP_INLINE $_point $_onto(const $_domain *domain, $_index index, $_point before) {
     @onto@
 }

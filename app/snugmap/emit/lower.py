@@ -31,7 +31,7 @@ from snugmap.ir.program import (
     Span,
     Statement,
 )
-from snugmap.ir.symbolic import series_start, slab_size
+from snugmap.ir.symbolic import series_start, size_before, slab_size
 
 _UNSIGNED = {Type.I32: Type.U32, Type.I64: Type.U64}
 _MODULAR_OPS = (*RING_OPS, Op.CHOOSE, Op.SELECT)
@@ -285,13 +285,17 @@ class _Lowering:
         if method:
             start = start_of(found.value, (0, bounds.slab[1] + 1))
             self.types[found.value] = method.type
-            over = ir.var(f"{label}_overshot", Type.BOOL)
-            back = ir.select(over, slab_size(series.differences, slab), 0)
-            finish = [
-                start,
-                Let(over.value, position < ir.var(start.name)),
+            over, past = ir.var(f"{label}_overshot", Type.BOOL), ir.var(f"{label}_past")
+            if bounds.size <= Type.I32.high:  # then 32 bits hold the difference, and its sign
+                finish = [Let(past.value, position - start.value, (-bounds.size, bounds.size))]
+                finish.append(Let(over.value, past < 0))
+                back = size_before(series.differences, found)
+            else:
+                finish = [start, Let(over.value, position < ir.var(start.name))]
+                past, back = position - ir.var(start.name), slab_size(series.differences, slab)
+            finish += [
                 Let(locate.slab, found - ir.select(over, 1, 0), bounds.slab),
-                Let(locate.rest, position - ir.var(start.name) + back, bounds.rest),
+                Let(locate.rest, past + ir.select(over, back, 0), bounds.rest),
             ]
         else:
             length = (1, max(1, self.span(series.length)[1]))

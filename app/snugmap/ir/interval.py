@@ -80,6 +80,7 @@ class Located(NamedTuple):
     position: Span
     slab: Span
     rest: Span
+    size: int  # of the largest slab
 
 
 def located(statement: Locate, spans: Mapping[str, Span]) -> Located:
@@ -99,4 +100,4 @@ def located(statement: Locate, spans: Mapping[str, Span]) -> Located:
 
         last = bisect_right(range(min(length, 2**62)), position, key=least_start) - 1
     size = span_of(slab_size(series.differences, slab), {**spans, "@": (0, last)})[1]
-    return Located((0, position), (0, last), (0, max(0, min(position, size - 1))))
+    return Located((0, position), (0, last), (0, max(0, min(position, size - 1))), size)

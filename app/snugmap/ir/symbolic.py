@@ -115,12 +115,23 @@ def to_test(cond: Cond) -> Expr:
     return ir.all_of(tests + [to_test(part) for part in parts if part.kind != "nonnegative"])
 
 
-def series_start(differences: Sequence[Expr], slab: Expr) -> Expr:
-    """How many points lie before a slab of a series."""
+def _in_series(
+    formula: Callable[[list[Poly], Poly], Poly], differences: Sequence[Expr], slab: Expr
+) -> Expr:
     holes = [Poly.of(d.value if d.op is Op.CONST else f"@{m}") for m, d in enumerate(differences)]
     filling = {f"@{m}": d for m, d in enumerate(differences)} | {"@slab": slab}
-    return to_expr(partial_sum(holes, Poly.of("@slab"))).substitute(filling)
+    return to_expr(formula(holes, Poly.of("@slab"))).substitute(filling)
+
+
+def series_start(differences: Sequence[Expr], slab: Expr) -> Expr:
+    """How many points lie before a slab of a series."""
+    return _in_series(partial_sum, differences, slab)
 
 
 def slab_size(differences: Sequence[Expr], slab: Expr) -> Expr:
     return series_start(differences[1:], slab) + differences[0]
+
+
+def size_before(differences: Sequence[Expr], slab: Expr) -> Expr:
+    """The size of the slab before this one."""
+    return _in_series(lambda d, t: partial_sum(d, t) - partial_sum(d, t - 1), differences, slab)

@@ -24,7 +24,11 @@ class DigitWriter:
         self.reach = [max(axis) * self._ones(self.top) for axis in zip(*cells, strict=True)]
 
         self.map_step = digits_a_step(self.base, self.narrow_top, scale, len(self.axes))
-        self.field = 2 ** (scale**self.map_step - 1).bit_length()
+        # So many entries are added up while their coordinates are still packed into one word.
+        steps = range(1, math.ceil(max(1, self.narrow_top) / self.map_step) + 1)
+        bits_for = {n: (scale ** (n * self.map_step) - 1).bit_length() for n in steps}
+        self.group = max(n for n in steps if n == 1 or bits_for[n] * len(self.axes) <= 32)
+        self.field = 2 ** bits_for[self.group]
         blocks = (place(cells, scale, k, self.map_step) for k in range(self.base**self.map_step))
         self.blocks = Table("blocks", (self.packed(block, self.field) for block in blocks))
 
@@ -85,13 +89,18 @@ class DigitWriter:
         steps = math.ceil(levels / self.map_step)
         lets = [Let(f"{prefix}digits0", ir.var(INDEX), (0, self.base**levels - 1))]
         sums = [ir.const(0) for _ in self.axes]
+        packed = ir.const(0)
         for step in range(steps):
-            digits, block = ir.var(f"{prefix}digits{step}"), ir.var(f"{prefix}block{step}")
-            lets.append(Let(block.value, ir.lookup(self.blocks, digits % chunk)))
+            digits, within = ir.var(f"{prefix}digits{step}"), step % self.group
+            entry = ir.lookup(self.blocks, digits % chunk)
+            packed += entry * self.scale ** (within * self.map_step)
             lets.append(Let(f"{prefix}digits{step + 1}", digits // chunk))
-            for axis in range(len(self.axes)):
-                offset = block // self.field**axis % self.field
-                sums[axis] += offset * self.scale ** (step * self.map_step)
+            if within == self.group - 1 or step == steps - 1:
+                lets.append(Let(f"{prefix}block{step // self.group}", packed))
+                block, packed = ir.var(lets[-1].name), ir.const(0)
+                for axis in range(len(self.axes)):
+                    offset = block // self.field**axis % self.field
+                    sums[axis] += offset * self.scale ** ((step - within) * self.map_step)
         point = (x - self._padding(axis, steps * self.map_step) for axis, x in enumerate(sums))
         return Body(tuple(lets), tuple(point))
 

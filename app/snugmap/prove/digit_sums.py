@@ -48,12 +48,23 @@ class DigitSum:
 
     def floor(self, divisor: int) -> "DigitSum":
         """Separable when the remainders can never carry."""
-        lows = [min(values) for _, values in self.parts]
+        arcs = [_arc(values, divisor) for _, values in self.parts]
+        lows = [start for _, start in arcs]
+        if arcs:  # only the widest arc can be over half the circle, and so start elsewhere
+            widest = arcs.index(max(arcs))
+            others = self.constant + sum(lows) - lows[widest]
+            lows[widest] = min(self.parts[widest][1], key=lambda v: (others + v) % divisor)
         base = self.constant + sum(lows)
         raised = [(d, [v - low for v in vs]) for (d, vs), low in zip(self.parts, lows, strict=True)]
         if base % divisor + sum(max(v % divisor for v in vs) for _, vs in raised) >= divisor:
             return tabulate(lambda value: value // divisor, [self])
         return DigitSum.of(base // divisor, ((d, [v // divisor for v in vs]) for d, vs in raised))
+
+
+def _arc(values: Iterable[int], divisor: int) -> tuple[int, int]:
+    """The length and the start of the shortest arc that holds all the remainders."""
+    rests = sorted({value % divisor for value in values})
+    return min(((rests[n - 1] - start) % divisor, start) for n, start in enumerate(rests))
 
 
 def tabulate(function: Callable[..., int], inputs: Sequence[DigitSum]) -> DigitSum:

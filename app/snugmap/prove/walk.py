@@ -235,6 +235,7 @@ class Walker:
             slab.between(*bounds.slab) & (slab < length),
             start(slab).between(0, position) & start(slab + 1).between(position + 1, total),
             rest <= bounds.rest[1],
+            start(slab + 1) - start(slab) <= bounds.size,
         )
         match locate.method:
             case Estimate(name=name, type=type) | Reciprocal(name=name, type=type):
