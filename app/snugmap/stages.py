@@ -38,6 +38,7 @@ from snugmap.propose.assemble import assemble
 from snugmap.propose.prefix import prefix_program
 from snugmap.propose.questions import Law
 from snugmap.propose.solver import solve
+from snugmap.propose.survey import survey
 from snugmap.propose.tables import table_program
 from snugmap.prove import certificate
 from snugmap.prove.proof import prove
@@ -57,7 +58,8 @@ _SEARCH_COST = 16 * 10  # as a bisection is charged: 16 rounds, each a load and 
 
 def gather(spec: Spec, protocol: str) -> object:
     if spec.points:
-        return shown_points(spec.points)
+        shown = shown_points(spec.points)
+        return survey(shown) if protocol == "guided" else shown
     if spec.law:
         raise NoMap("a `law` spec leaves a model nothing to infer")
     return (evidence.measure if protocol == "guided" else evidence.first_points)(domain_of(spec))

@@ -1,29 +1,21 @@
-"""The `guided` protocol: small questions about measured points, answered under a schema.
+"""The `guided` protocol: small questions about measured points, answered under a schema."""
 
-A reply that contradicts the measurements is sampled again. It is never corrected.
-"""
-
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from operator import mul
 from typing import Any
 
-from snugmap.errors import NoMap
-from snugmap.propose.attempt import REJECTED, settle
-from snugmap.propose.interview import Interview, prompt
-from snugmap.propose.model import Question
+from snugmap.propose.asking import Asker, Check
+from snugmap.propose.guided_points import point_law
+from snugmap.propose.interview import Interview
 from snugmap.propose.questions import Boundary, Growth, Law
-
-MAX_SAMPLES = 8
-_RESAMPLING_TEMPERATURE = 0.9
-_TOKENS_A_NUMBER = 20
-
-Check = Callable[[list[int]], bool]
+from snugmap.propose.survey import Survey
 
 
-def guided_law(interview: Interview, evidence: Growth | list[Boundary]) -> Law:
-    asker = _Asker(interview)
+def guided_law(interview: Interview, evidence: Growth | list[Boundary] | Survey) -> Law:
+    if isinstance(evidence, Survey):
+        return {"protocol": "guided", "pattern": point_law(interview, evidence).document()}
+    asker = _GeometryAsker(interview)
     if isinstance(evidence, Growth):
         base = asker.ratio("the blocks a level", evidence.counts)
         scale = asker.ratio("the scale", evidence.gains)
@@ -32,10 +24,8 @@ def guided_law(interview: Interview, evidence: Growth | list[Boundary]) -> Law:
     return {"protocol": "guided", "bounds": [asker.bound(boundary) for boundary in evidence]}
 
 
-class _Asker:
-    def __init__(self, interview: Interview) -> None:
-        self._interview = interview
-        self._answers: dict[str, list[int]] = {}
+class _GeometryAsker(Asker):
+    """The questions about a geometry whose points can be listed at any size."""
 
     def ratio(self, topic: str, terms: list[int]) -> int:
         def fits(answer: list[int]) -> bool:
@@ -78,37 +68,5 @@ class _Asker:
     def _integers(
         self, topic: str, names: Sequence[str], fits: Check, template: str, **context: Any
     ) -> list[int]:
-        messages = prompt(template, **context)
-        asked = json.dumps(messages)
-        if asked in self._answers and fits(self._answers[asked]):
-            return self._answers[asked]
-        schema = {
-            "type": "object",
-            "properties": {name: {"type": "integer"} for name in names},
-            "required": list(names),
-            "additionalProperties": False,
-        }
-        for sample in range(MAX_SAMPLES):
-            temperature = _RESAMPLING_TEMPERATURE if sample else 0.0
-            question = Question(messages, schema, _TOKENS_A_NUMBER * len(names), temperature)
-            attempt = self._interview.ask("guided", topic, question)
-            answer = _parsed(attempt.reply, names)
-            if answer and fits(answer):
-                self._answers[asked] = answer
-                return answer
-            fault = (
-                "contradicts the measured points"
-                if answer
-                else "is not the JSON that was asked for"
-            )
-            settle([attempt], REJECTED, f"the reply {fault}")
-        raise NoMap(f"none of {MAX_SAMPLES} replies gave {topic}: the last {fault}")
-
-
-def _parsed(reply: str, names: Sequence[str]) -> list[int] | None:
-    try:
-        document = json.loads(reply)
-        values = [document[name] for name in names]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-    return values if all(type(value) is int for value in values) else None
+        fields = {name: {"type": "integer"} for name in names}
+        return self.ask(topic, fields, fits, template, [context])

@@ -1,7 +1,7 @@
 """The evidence behind `guided` questions, and the laws that a model's answers amount to."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 
 class Step(NamedTuple):
@@ -37,3 +37,4 @@ class Law(TypedDict):
     bounds: NotRequired[list[list[int]]]  # guided: each end of each axis, as slopes and a constant
     scale: NotRequired[int]  # guided, on a fractal
     cells: NotRequired[list[list[int]]]
+    pattern: NotRequired[dict[str, Any]]  # guided, on points: the document of a PointLaw

@@ -1,0 +1,1 @@
+"""Measures proposers on domains whose true points are known."""
