@@ -1,6 +1,7 @@
 """The laws that can be inferred from points. Each lists its own points, by plain loops."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -47,6 +48,10 @@ class FormulaReader(ExpressionReader):
 
     def nonlinear(self, node: ast.BinOp) -> None:
         raise self.refuse(node, "must divide by a constant")
+
+
+def grouped(text: str) -> str:
+    return text if re.fullmatch(r"\w+", text) else f"({text})"
 
 
 def formula(text: str, names: Sequence[str], place: str = "law") -> Expr:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from snugmap.domain.directions import before, directions
-from snugmap.domain.laws import KEY, Rows, formula
+from snugmap.domain.laws import KEY, FormulaReader, Rows
 from snugmap.domain.points import Point
 from snugmap.domain.spec import Spec
 from snugmap.errors import BadInput
@@ -53,7 +53,8 @@ class PolynomialDomain:
         own = zip((*spec.variables, "n"), (*self.coordinates, SIZE), strict=True)
         self._names = {name: ir.var(ours) for name, ours in own}
         self.lines = list(self._lines())
-        self.where = formula(spec.where, list(self._names)).substitute(self._names)
+        reader = FormulaReader("law", self._names)
+        self.where = reader.test(reader.expression(spec.where))
         self.before = before(directions(spec, "rows"))
 
         # For each line, the points behind one value of its counter.
@@ -76,7 +77,7 @@ class PolynomialDomain:
             if values and upper:
                 extent = to_term((upper - lower).substitute(self._names)).substitute(values)
                 length = extent * (1 if sweep.step > 0 else -1) // abs(sweep.step) + 1
-            if any(atom.kind != "var" for atom in first.atoms | length.atoms):
+            if any(atom.kind != "var" for atom in first.substitute(values).atoms | length.atoms):
                 raise BadInput(
                     "law: with a polynomial bound, no row can depend on min, max or a remainder"
                 )

@@ -14,7 +14,7 @@ from typing import Any
 
 from snugmap.domain.affine import AffineDomain
 from snugmap.domain.fractal import FractalDomain, top_level
-from snugmap.domain.laws import KEY, PointLaw, Rows, SelfSimilar, Sweep
+from snugmap.domain.laws import KEY, PointLaw, Rows, SelfSimilar, Sweep, grouped
 from snugmap.domain.points import Point
 from snugmap.domain.polynomial import PolynomialDomain, is_polynomial
 from snugmap.domain.sorted_fractal import SortedFractal
@@ -26,18 +26,14 @@ from snugmap.ir.program import MAX_COUNT, MAX_MAGNITUDE, Span
 Shape = AffineDomain | FractalDomain | PolynomialDomain
 
 
-def _grouped(text: str) -> str:
-    return text if re.fullmatch(r"\w+", text) else f"({text})"
-
-
 def _condition(sweep: Sweep, last: str | None) -> str:
     over, first = sweep.name, sweep.first
     if first == last:
         return f"{over} == {first}"
     ends = [first, over, last][:: 1 if sweep.step > 0 else -1]
-    clauses = [" <= ".join(_grouped(e) if " if " in e else e for e in ends if e)]
+    clauses = [" <= ".join(grouped(e) if " if " in e else e for e in ends if e)]
     if abs(sweep.step) > 1:
-        offset = over if first == "0" else f"({over} - {_grouped(first)})"
+        offset = over if first == "0" else f"({over} - {grouped(first)})"
         clauses.append(f"{offset} % {abs(sweep.step)} == 0")
     return " and ".join(clauses)
 
@@ -49,8 +45,8 @@ def _rows_spec(name: str, law: Rows, limit: str | None) -> Spec:
     nearest = f"{'min' if outermost.step > 0 else 'max'}({', '.join(ends)})"
     clauses = [_condition(outermost, nearest if len(ends) == 2 else next(iter(ends), None))]
     clauses += (_condition(sweep, sweep.last) for sweep in inner)
-    where = re.sub(rf"\b{KEY}\b", _grouped(outermost.over), " and ".join(clauses))
-    order = [s.over if s.step > 0 else f"-{_grouped(s.over)}" for s in law.sweeps]
+    where = re.sub(rf"\b{KEY}\b", grouped(outermost.over), " and ".join(clauses))
+    order = [s.over if s.step > 0 else f"-{grouped(s.over)}" for s in law.sweeps]
     keys = () if tuple(order) == law.coordinates else tuple(order)
     return Spec(name, law.coordinates, ("n",) if limit else (), where, order=keys)
 
@@ -62,7 +58,7 @@ def _shape(name: str, law: PointLaw) -> Shape:
         return SortedFractal(spec) if law.order else FractalDomain(spec)
     outermost = law.sweeps[0]
     if is_polynomial(law):
-        limit = f"{_grouped(outermost.first)} + {outermost.step} * (n - 1)"
+        limit = f"{grouped(outermost.first)} + {outermost.step} * (n - 1)"
         unlimited = Rows((replace(outermost, last=None), *law.sweeps[1:]))
         return PolynomialDomain(_rows_spec(name, unlimited, limit), law)
     with suppress(BadInput):  # which says that the rows have no end

@@ -43,17 +43,9 @@ def accept(law: PointLaw, points: Sequence[Point]) -> list[str]:
     given = len(points)
     require_reproduced(law.points(given), points)
     rivals = list(_rivals(law, points))
-    if rival := _strongest(law, rivals, points):
-        more = rival.parting + 1 - given
-        raise Unsettled(
-            f"the {given:,} points allow several laws: [{law}] and [{rival.law}]. "
-            f"They part at index {rival.parting:,}, so {_more(more)} would tell them apart"
-            f"{_advice(law, max(given, rival.parting), given, 'the first')}"
-        )
-    if cause := doubt(law, points):
-        raise Unsettled(
-            f"too few points: all {given:,} follow [{law}], but {cause}{_advice(law, given, given)}"
-        )
+    rival, cause = _strongest(law, rivals, points), doubt(law, points)
+    if rival or cause:
+        raise _unsettled(law, given, cause, rival)
     notes = [
         f"assumed: the law goes on as it began; a limit or a turn that the {given:,} points do "
         "not reach would not show"
@@ -97,11 +89,22 @@ def _more(count: int) -> str:
     return f"{count:,} more point{'s' * (count != 1)}"
 
 
-def _advice(law: PointLaw, least: int, given: int, subject: str = "it") -> str:
-    enough = _enough(law, least + 1)
-    if enough is None:
-        return "; give more points, if there are any"
-    return f"; if {subject} holds, {_more(enough - given)} would settle it"
+def _unsettled(law: PointLaw, given: int, cause: str | None, rival: _Rival | None) -> Unsettled:
+    sentences = []
+    if cause:
+        sentences.append(f"too few points: all {given:,} follow [{law}], but {cause}")
+    if rival:
+        opening = "They also allow" if cause else f"the points allow several laws: [{law}] and"
+        sentences.append(
+            f"{opening} [{rival.law}]. The two part at index {rival.parting:,}, "
+            f"so {_more(rival.parting + 1 - given)} would tell them apart"
+        )
+    if enough := _enough(law, (rival.parting if rival else given) + 1):
+        subject = "the first" if rival else "that law"
+        sentences.append(f"If {subject} holds, {_more(enough - given)} would settle it")
+    elif not rival:
+        sentences.append("Give the points up to where that changes")
+    return Unsettled(". ".join(sentences))
 
 
 def _enough(law: PointLaw, least: int) -> int | None:
@@ -131,9 +134,7 @@ def _diagnosis(points: Sequence[Point]) -> NoMap:
     with suppress(NoMap):
         law = induce(points)
         cause = doubt(law, points) or "it shows only in the last fifth, which is held back"
-        return Unsettled(
-            f"too few points: all {given:,} follow [{law}], but {cause}{_advice(law, given, given)}"
-        )
+        return _unsettled(law, given, cause, _strongest(law, list(_rivals(law, points)), points))
     if given < MIN_POINTS:
         return Unsettled(f"too few points: give at least {_more(MIN_POINTS - given)}")
     count = given

@@ -1,6 +1,6 @@
 """The solver's search for the laws that give a list of points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, groupby, islice, pairwise, permutations, product
 from operator import mul, sub
@@ -38,68 +38,78 @@ def induce(points: Sequence[Point]) -> PointLaw:
     return next((law for law in simplest if not doubt(law, points)), laws[0])
 
 
-def _nests(points: list[Point]) -> Iterator[Rows]:
+def _nests(points: list[Point]) -> list[Rows]:
+    """Rows along a sum of columns may have any bounds only if no rows along a column fit."""
     names = COORDINATES[: len(points[0])]
     columns: Columns = dict(zip(names, zip(*points, strict=True), strict=True))
-    keys = [(name, columns) for name in names]
+    laws = [law for name in names for law in _Nests(columns, False).along(name)]
+    plain = bool(laws)
     for signs in product((1, 0, -1), repeat=len(names)):
         if len(used := [sign for sign in signs if sign]) > 1 and used[0] == 1:
             sums = [sum(map(mul, signs, point)) for point in points]
-            keys.append((written(signs, names), {KEY: sums} | columns))
-    for over, known in keys:
-        outermost = Sweep(over, "0")
-        (row,) = _rows(known, [], outermost.name).values()
-        if step := _step([row]):
-            sweep = Sweep(over, str(row[0]), None, step)
-            for inner in _inner(known, [sweep.name], [sweep.name]):
-                choices = islice(product(*inner), _MAX_LAWS)
-                yield from (Rows((sweep, *sweeps)) for sweeps in choices)
+            laws += _Nests({KEY: sums} | columns, plain).along(written(signs, names))
+    return laws
 
 
-def _rows(columns: Columns, outer: list[str], name: str) -> dict[Point, list[int]]:
-    """The values that a column runs through, by the values of the outer ones."""
-    rows: dict[Point, list[int]] = {}
-    for values, _ in groupby(zip(*(columns[n] for n in (*outer, name)), strict=True)):
-        rows.setdefault(values[:-1], []).append(values[-1])
-    return rows
-
-
-def _step(rows: Sequence[list[int]]) -> int | None:
+def _step(rows: Iterable[list[int]]) -> int | None:
     steps = {after - before for row in rows for before, after in pairwise(row)} or {1}
     return steps.pop() if len(steps) == 1 else None
 
 
-def _inner(columns: Columns, outer: list[str], free: list[str]) -> Iterator[list[list[Sweep]]]:
-    """For each order of the columns that are left, the sweeps that fit each of them.
+class _Nests:
+    """With `plain`, only affine bounds are tried."""
 
-    A column that the outer ones settle comes at once, and later bounds need not read it.
-    """
-    left = {name: _rows(columns, free, name) for name in columns if name not in outer}
-    if not left:
-        yield []
-    settled = [name for name, rows in left.items() if all(len(row) == 1 for row in rows.values())]
-    for name in settled[:1] or left:
-        if sweeps := _sweeps(name, free, left[name], bool(settled)):
-            for rest in _inner(columns, [*outer, name], free if settled else [*free, name]):
-                yield [sweeps, *rest]
+    def __init__(self, columns: Columns, plain: bool) -> None:
+        self.columns, self.plain = columns, plain
 
+    def along(self, over: str) -> Iterator[Rows]:
+        name = Sweep(over, "").name
+        (row,) = self._rows([], name).values()
+        if step := _step([row]):
+            outermost = Sweep(over, str(row[0]), None, step)
+            for inner in self._inner([name], [name]):
+                choices = islice(product(*inner), _MAX_LAWS)
+                yield from (Rows((outermost, *sweeps)) for sweeps in choices)
 
-def _sweeps(name: str, outer: list[str], rows: dict[Point, list[int]], single: bool) -> list[Sweep]:
-    step = _step(list(rows.values()))
-    if not step:
-        return []
+    def _rows(self, outer: list[str], name: str) -> dict[Point, list[int]]:
+        """The values that a column runs through, by the values of the outer ones."""
+        rows: dict[Point, list[int]] = {}
+        for values, _ in groupby(zip(*(self.columns[n] for n in (*outer, name)), strict=True)):
+            rows.setdefault(values[:-1], []).append(values[-1])
+        return rows
 
-    def formulas(places: list[Point], end: int, slack: int) -> list[str]:
-        if len(places) > _MAX_ROWS:
-            places = places[: _MAX_ROWS // 2] + places[:: 2 * len(places) // _MAX_ROWS]
-        ends = Ends(outer, places, [rows[place][end] for place in places], slack)
-        return sorted(ends.formulas(abs(step)), key=formula_size)[:_MAX_FORMULAS]
+    def _inner(self, outer: list[str], free: list[str]) -> Iterator[list[list[Sweep]]]:
+        """For each order of the columns that are left, the sweeps that fit each of them.
 
-    firsts = formulas(list(rows), 0, 0)
-    if single or not firsts:
-        return [Sweep(name, first, first) for first in firsts]
-    lasts = formulas(list(rows)[:-1] or list(rows), -1, step - (1 if step > 0 else -1))
-    return [Sweep(name, first, last, step) for first, last in product(firsts, lasts)]
+        A column that the outer ones settle comes at once, and later bounds need not read it.
+        """
+        left = {name: self._rows(free, name) for name in self.columns if name not in outer}
+        if not left:
+            yield []
+        settled = [name for name, rows in left.items() if max(map(len, rows.values())) == 1]
+        for name in settled[:1] or left:
+            if sweeps := self._sweeps(name, free, left[name], bool(settled)):
+                for rest in self._inner([*outer, name], free if settled else [*free, name]):
+                    yield [sweeps, *rest]
+
+    def _sweeps(
+        self, name: str, outer: list[str], rows: dict[Point, list[int]], single: bool
+    ) -> list[Sweep]:
+        step = _step(rows.values())
+        if not step:
+            return []
+
+        def formulas(places: list[Point], end: int, slack: int) -> list[str]:
+            if len(places) > _MAX_ROWS:
+                places = places[: _MAX_ROWS // 2] + places[:: 2 * len(places) // _MAX_ROWS]
+            ends = Ends(outer, places, [rows[place][end] for place in places], slack)
+            return sorted(ends.formulas(abs(step), self.plain), key=formula_size)[:_MAX_FORMULAS]
+
+        firsts = formulas(list(rows), 0, 0)
+        if single or not firsts:
+            return [Sweep(name, first, first) for first in firsts]
+        lasts = formulas(list(rows)[:-1] or list(rows), -1, step - (1 if step > 0 else -1))
+        return [Sweep(name, first, last, step) for first, last in product(firsts, lasts)]
 
 
 def _from_origin(points: list[Point]) -> list[Point]:

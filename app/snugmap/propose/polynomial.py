@@ -21,6 +21,7 @@ from snugmap.ir.symbolic import to_expr
 
 def polynomial_program(domain: PolynomialDomain, bits: int) -> Program:
     writer = _Writer(domain, bits)
+    innermost = domain.lines[-1]
     count = Let("points", to_expr(domain.total), (0, MAX_COUNT[bits]))
     return Program(
         bits,
@@ -31,6 +32,8 @@ def polynomial_program(domain: PolynomialDomain, bits: int) -> Program:
         rank=writer.rank(),
         contains=writer.contains(),
         next=writer.next(),
+        strip_length=writer.strip_length(),
+        step=tuple(innermost.step * (x == innermost.coordinate) for x in domain.coordinates),
     )
 
 
@@ -108,6 +111,14 @@ class _Writer:
             lets.append(Let(f"{line.coordinate}_clamped", clamped))
             tamed[line.coordinate] = ir.var(lets[-1].name)
         return Body(tuple(lets), (ir.all_of(tests),))
+
+    def strip_length(self) -> Body:
+        """The rest of the innermost row."""
+        line = self.domain.lines[-1]
+        value, last = ir.var(line.coordinate), to_expr(line.last)
+        farthest = (self.spans[line.counter][1] + 1) * abs(line.step) - 1
+        left = Let("left", last - value if line.step > 0 else value - last, (0, farthest))
+        return Body((left,), (ir.var(left.name) // abs(line.step) + 1,))
 
     def next(self) -> Body:
         """An odometer: a coordinate whose row is spent starts again, as an outer one moves."""

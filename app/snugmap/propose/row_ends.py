@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations, combinations_with_replacement, product
-from operator import mul
+from operator import floordiv, mul
 from typing import NamedTuple
 
-from snugmap.domain.laws import MAX_DEGREE
+from snugmap.domain.laws import MAX_DEGREE, grouped
 from snugmap.domain.points import Point
 
 _MAX_TERMS = 3  # of a polynomial that the rows leave open
@@ -42,16 +42,19 @@ def solve_exactly(terms: Sequence[Term], wanted: Sequence[int]) -> list[Fraction
 
 
 def written(factors: Sequence[Fraction | int], texts: Sequence[str]) -> str:
-    """A sum, whose constant has the text "". What is added comes before what is taken away."""
+    """A sum, whose constant has the text "". It opens with a minus only if it must."""
     divisor = math.lcm(*(factor.denominator for factor in factors))
     pairs = [(int(f * divisor), text) for f, text in zip(factors, texts, strict=True) if f]
     total = ""
-    for factor, text in sorted(pairs, key=lambda pair: (pair[0] < 0, not pair[1])):
+    pairs.sort(key=lambda pair: (-pair[1].count("*"), not pair[1]))
+    if pairs and pairs[0][0] < 0:
+        pairs.sort(key=lambda pair: pair[0] < 0)
+    for factor, text in pairs:
         plain = factor == 1 or (factor == -1 and total) or not {*text} & {*"/%"}
         size = [str(abs(factor))] if abs(factor) > 1 or not text else []
         term = "*".join([*size, *([text if plain else f"({text})"] if text else [])])
         total += f" {'-' if factor < 0 else '+'} {term}" if total else "-" * (factor < 0) + term
-    return (total or "0") if divisor == 1 else f"({total}) // {divisor}"
+    return (total or "0") if divisor == 1 else f"{grouped(total)} // {divisor}"
 
 
 class Ends:
@@ -65,6 +68,10 @@ class Ends:
     ) -> None:
         self.names, self.rows, self.values, self.slack = names, rows, values, slack
         self.affine = self._monomials(1)
+        # A coordinate that moves in strides is divided by them, so that its slopes are whole.
+        strides = [math.gcd(*(x - axis[0] for x in axis)) or 1 for axis in zip(*rows, strict=True)]
+        self.units = [n if s == 1 else f"{n} // {s}" for n, s in zip(names, strides, strict=True)]
+        self.places = [list(map(floordiv, row, strides)) for row in rows]
 
     def _monomials(self, degree: int) -> list[Term]:
         axes = range(len(self.names))
@@ -81,13 +88,13 @@ class Ends:
         if (factors := solve_exactly(terms, self.values)) is not None:
             yield written(factors, [term.text for term in terms])
 
-    def formulas(self, period: int) -> list[str]:
+    def formulas(self, period: int, plain: bool) -> list[str]:
         """An affine formula if there is one, as every other is more complex. Otherwise all kinds.
 
-        `period` is the size of the row's step.
+        `period` is the size of the row's step. With `plain`, only affine formulas will do.
         """
         found = [*self._fit(self.affine), *self._loose()]
-        if not found and self.names:
+        if not (found or plain) and self.names:
             found = [*self._polynomials(), *self._floors(period), *self._extremes(period)]
         return list(dict.fromkeys(found))
 
@@ -108,14 +115,14 @@ class Ends:
         self, divisors: Sequence[int], most: int
     ) -> Iterator[tuple[str, int, list[int]]]:
         """Small sums of the coordinates, each with a divisor."""
-        texts = ["", *self.names]
+        texts = ["", *self.units]
         for divisor in divisors:
             slopes = range(min(divisor, most + 1))
             for *factors, constant in product(*[slopes] * len(self.names), range(divisor)):
                 if math.gcd(divisor, *factors) == 1:
                     text = written([constant, *factors], texts)
-                    values = [sum(map(mul, factors, row)) + constant for row in self.rows]
-                    yield text if text.isalpha() else f"({text})", divisor, values
+                    values = [sum(map(mul, factors, row)) + constant for row in self.places]
+                    yield grouped(text), divisor, values
 
     def _floors(self, period: int) -> Iterator[str]:
         """An affine formula, and a multiple of one quotient or one remainder."""
@@ -134,8 +141,8 @@ class Ends:
         """Small slopes with their names, and by how much each row's end exceeds their sum."""
         most = _MAX_SLOPE[len(self.names)] if self.names else 0
         for slopes in product(range(-most, most + 1), repeat=len(self.names)):
-            sums = (sum(map(mul, slopes, row)) for row in self.rows)
-            yield list(slopes), list(self.names), list(map(int.__sub__, self.values, sums))
+            sums = (sum(map(mul, slopes, row)) for row in self.places)
+            yield list(slopes), self.units, list(map(int.__sub__, self.values, sums))
 
     def _loose(self) -> Iterator[str]:
         """The nearest and the farthest bound of each slope that the steps stop short of."""

@@ -1,8 +1,13 @@
 """How many numbers a law takes to state, and whether some points are enough to confirm it."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import product
+from typing import NamedTuple
 
+from snugmap.domain.fields import COORDINATES
 from snugmap.domain.laws import KEY, PointLaw, Rows, SelfSimilar, formula
 from snugmap.domain.points import Point
 from snugmap.ir.expr import Expr, Op
@@ -11,41 +16,84 @@ from snugmap.ir.symbolic import to_expr, to_term
 from snugmap.ir.terms import Poly
 
 MIN_POINTS = 8
+_THRICE = 3  # two values give a step or a period, and the third confirms it
 
 Values = dict[str, int]
 
 
 def _numbers(poly: Poly) -> int:
-    """A constant and the other terms, but at least what a polynomial of that degree has."""
+    """A polynomial is stated by its degree and its terms, or by all the terms of its degree."""
     choices = sorted(atom for atom in poly.factors if atom.kind == "select")
     if choices:
         return sum(_numbers(poly.substitute({choices[0]: arm})) for arm in choices[0].args[1:])
-    highest = [m for m in poly.terms if m and not any(_divides(m, other) for other in poly.terms)]
     floors = (atom.args[0] for atom in poly.factors if atom.kind == "floor")
-    inside = sum(len(top.terms) for top in floors)
-    return max(len(highest), poly.degree) + 1 + inside
+    sparse = _powers(poly) + 1 + (poly.degree > 1)
+    dense = math.comb(len(poly.factors) + poly.degree, poly.degree)
+    return min(sparse, dense) + sum(len(top.terms) for top in floors)
 
 
-def _divides(one: Sequence[tuple[str, int]], other: Sequence[tuple[str, int]]) -> bool:
-    orders = dict(other)
-    return one != other and all(order <= orders.get(atom, 0) for atom, order in one)
+def _powers(poly: Poly) -> int:
+    """How many products of powers it has, once its binomials are multiplied out."""
+    totals: Counter[tuple[tuple[str, int], ...]] = Counter()
+    common = math.factorial(poly.degree)
+    for monomial, coefficient in poly.terms.items():
+        share = coefficient * common // math.prod(math.factorial(order) for _, order in monomial)
+        for powers in product(*(range(1, order + 1) for _, order in monomial)):
+            key = tuple((atom, power) for (atom, _), power in zip(monomial, powers, strict=True))
+            pairs = zip(monomial, powers, strict=True)
+            totals[key] += share * math.prod(_stirling(order, n) for (_, order), n in pairs)
+    return sum(1 for key, total in totals.items() if key and total)
+
+
+def _stirling(order: int, power: int) -> int:
+    """The coefficient of t ** power in t (t - 1) ... (t - order + 1)."""
+    if not order or not power:
+        return int(order == power)
+    return _stirling(order - 1, power - 1) - (order - 1) * _stirling(order - 1, power)
+
+
+@cache
+def _term(text: str) -> Poly:
+    term: Poly = to_term(formula(text, [*COORDINATES, KEY]))
+    return term
 
 
 @cache
 def formula_size(text: str) -> int:
-    return _numbers(to_term(formula(text, [*"xyzw", KEY])))
+    return _numbers(_term(text))
+
+
+class _End(NamedTuple):
+    """One bound of an inner sweep."""
+
+    depth: int
+    word: str
+    text: str
+    size: int
+
+
+@lru_cache(maxsize=1024)
+def _ends(law: Rows) -> list[_End]:
+    """Strides and offsets cost nothing: a bound may also be stated in steps along the outer rows."""
+    ends = []
+    steps: dict[str, Poly] = {}
+    for depth, sweep in enumerate(law.sweeps):
+        first = _term(sweep.first).substitute(steps)
+        texts = {"first": sweep.first, "last": sweep.last if sweep.last != sweep.first else None}
+        for word, text in texts.items() if depth else ():
+            if text:
+                term = _term(text).substitute(steps)
+                forms = [term, term - first] if word == "last" else [term]
+                ends.append(_End(depth, word, text, min(formula_size(text), *map(_numbers, forms))))
+        steps[sweep.name] = first + Poly.of(f"t{depth}") * sweep.step * (sweep.first != sweep.last)
+    return ends
 
 
 def law_size(law: PointLaw) -> int:
     if isinstance(law, SelfSimilar):
         return len(law.cells) * len(law.origin) + 1 + bool(law.level)
-    return sum(
-        formula_size(sweep.first)
-        + (formula_size(sweep.last) + 1 if sweep.last and sweep.last != sweep.first else 0)
-        + (sweep.name == KEY)
-        + (abs(sweep.step) > 1)
-        for sweep in law.sweeps
-    )
+    loops = sum(sweep.first != sweep.last for sweep in law.sweeps)
+    return loops + (law.sweeps[0].name == KEY) + sum(end.size for end in _ends(law))
 
 
 def doubt(law: PointLaw, points: Sequence[Point]) -> str | None:
@@ -72,34 +120,31 @@ def _row_doubts(law: Rows, points: Sequence[Point]) -> Iterator[str]:
     for name in law.coordinates:
         if len({values[name] for values in visits}) < 2:
             yield f"{name} never changes (if it never will, leave that column out)"
-    outermost, outer = law.sweeps[0], [law.sweeps[0].name]
-    if len({values[outermost.name] for values in visits}) < 3:
-        yield f"{outermost.over} takes fewer than 3 values"
+    outermost = law.sweeps[0]
+    if len({values[outermost.name] for values in visits}) < _THRICE:
+        yield f"{outermost.over} takes fewer than {_THRICE} values"
     if outermost.last:
         yield f"first points cannot show where {outermost.over} ends"
-    for sweep, (lower, upper) in zip(law.sweeps[1:], law.bounds[1:], strict=True):
+    for end in _ends(law):
+        outer = [sweep.name for sweep in law.sweeps[: end.depth]]
         rows = list({tuple(values[name] for name in outer): values for values in visits}.values())
-        ended = rows if sweep.first == sweep.last else rows[:-1]
-        for end, text, bound, seen in (
-            ("first", sweep.first, lower, rows),
-            ("last", sweep.last, upper, ended),
-        ):
-            if text and bound and not _is_confirmed(text, bound, seen):
-                count = f"{len(seen)} row{'s' * (len(seen) != 1)}"
-                yield f"the {end} {sweep.name}, `{text}`, is seen in only {count}"
-        outer.append(sweep.name)
+        rows = rows[:-1] if end.word == "last" else rows
+        if not _is_confirmed(end, rows):
+            bound = f"the {end.word} {law.sweeps[end.depth].name}, `{end.text}`"
+            yield f"{bound}, is seen in only {len(rows)} row{'s' * (len(rows) != 1)}"
 
 
-def _is_confirmed(text: str, bound: Expr, rows: Sequence[Values]) -> bool:
+def _is_confirmed(end: _End, rows: Sequence[Values]) -> bool:
     """By more rows than it has numbers, in which each of its parts makes a difference."""
-    if len(rows) <= formula_size(text):
+    if len(rows) <= end.size:
         return False
-    poly: Poly = to_term(bound)
-    for atom in poly.atoms:
-        values = {evaluate(to_expr(Poly.of(atom)), row) for row in rows}
-        if atom.kind != "select" and len(values) < len(poly.along(atom)) + 1:
+    poly = _term(end.text)
+    for atom in (atom for atom in poly.atoms if atom.kind != "select"):
+        value = to_expr(Poly.of(atom))
+        needed = min(len(poly.along(atom)), end.size) + 1 if atom.kind == "var" else _THRICE
+        if len({evaluate(value, row) for row in rows}) < needed:
             return False
-    return all(_both_ways(node, rows) for node in bound.nodes())
+    return all(_both_ways(node, rows) for node in formula(end.text, list(rows[0])).nodes())
 
 
 def _both_ways(node: Expr, rows: Sequence[Values]) -> bool:

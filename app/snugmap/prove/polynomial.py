@@ -7,6 +7,7 @@ below each counter is a point's place in the order, which `rank` must give and `
 from collections.abc import Sequence
 
 from snugmap.domain.polynomial import SIZE, PolynomialDomain
+from snugmap.ir.expr import Type
 from snugmap.ir.program import INDEX, Program
 from snugmap.ir.symbolic import to_term
 from snugmap.ir.terms import Cond, Poly, either, every
@@ -78,6 +79,19 @@ def _successor(domain: PolynomialDomain) -> list[Poly]:
     return [following[name] for name in domain.coordinates]
 
 
+def _prove_strips(domain: PolynomialDomain, functions: Functions, member: Cond) -> None:
+    """A strip lies along the innermost row, and ends no later."""
+    line = domain.lines[-1]
+    if functions.program.step != tuple(
+        line.step * (x == line.coordinate) for x in domain.coordinates
+    ):
+        raise Refuted("strip_length: a strip steps along the innermost row")
+    for path, (length,) in functions.run("strip_length", member):
+        room = line.last - Poly.of(line.coordinate) - (length - 1) * line.step
+        within = (room * line.step >= 0) & length.between(1, Type.I32.high)
+        functions.walker.require("is a positive int, and stays in its row", path, within)
+
+
 def prove_polynomial(domain: PolynomialDomain, program: Program) -> int:
     """Gives the number of obligations."""
     walker = _RowWalker(domain)
@@ -101,6 +115,8 @@ def prove_polynomial(domain: PolynomialDomain, program: Program) -> int:
     for path, following in functions.run("next", member) if program.next else ():
         agree = every(map(Poly.equals, following, _successor(domain)))
         walker.require("gives the following point", path, agree)
+    if program.strip_length:
+        _prove_strips(domain, functions, member)
     for path, found in functions.run("map", Poly.of(INDEX) < functions.count):
         inside = member.substitute(dict(zip(domain.coordinates, found, strict=True)))
         walker.require("gives a point of the rows", path, inside)
