@@ -22,7 +22,7 @@ class Budget:
             raise BadInput(f"attempts: must be from 1 to {MAX_ATTEMPTS}")
         for name in ("tokens", "seconds", "joules"):
             if (limit := getattr(self, name)) is not None and not 0 < limit < math.inf:
-                raise BadInput(f"{name}: must be a number above 0")
+                raise BadInput(f"the budget of {name} must be a number above 0")
 
     def chosen(self) -> dict[str, float]:
         """The limits that are not the defaults."""

@@ -141,9 +141,8 @@ class Pipeline:
     def _interview(self, model: Model) -> Interview:
         self.verifier.progress(f"loading {model.name}")
         model.load(self.verifier.heartbeat)
-        return Interview(
-            model, self.attempts, MODEL_SECONDS[self.request.proposer], self.verifier.progress
-        )
+        seconds = MODEL_SECONDS[self.request.proposer]
+        return Interview(model, self.attempts, seconds, self.verifier.progress, self.request.budget)
 
     def _with_solver(self, theirs: Verified | None) -> Verified:
         """Keeps the model's map unless it is unproved, or clearly costlier than the solver's."""

@@ -1,10 +1,11 @@
 """What a user asks for: a spec and options."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
+from snugmap.budget import Budget
 from snugmap.domain.spec import Spec, read_spec
 from snugmap.errors import BadInput
 
@@ -21,6 +22,7 @@ class Request:
     exhaustive: bool = False
     require_gpu: bool = False
     refresh: bool = False  # derive again, whatever the cache holds
+    budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
         for name, choices in (("bits", (32, 64)), ("proposer", PROPOSERS), ("protocol", PROTOCOLS)):
@@ -29,7 +31,8 @@ class Request:
 
     def key(self, model: str | None) -> str:
         """Covers all that can change the source. More enumeration only adds to a map's record."""
-        asked = [] if self.proposer == "solver" else [self.protocol, model]
+        asked: list[object] = [] if self.proposer == "solver" else [self.protocol, model]
+        asked += [self.budget.chosen()] if asked and self.budget.chosen() else []
         return sha256(
             json.dumps([self.spec.document(), self.bits, self.proposer, *asked]).encode()
         ).hexdigest()
@@ -42,8 +45,9 @@ class Request:
         )
 
     def document(self) -> dict[str, Any]:
-        return vars(self) | {"spec": self.spec.document()}
+        return vars(self) | {"spec": self.spec.document(), "budget": self.budget.chosen()}
 
     @staticmethod
     def from_document(document: dict[str, Any]) -> "Request":
-        return replace(Request(**document), spec=read_spec(document["spec"]))
+        budget = Budget(**document.get("budget", {}))
+        return replace(Request(**document), spec=read_spec(document["spec"]), budget=budget)

@@ -110,6 +110,8 @@ class Service:
                 inquiry["asked_as"],
                 *([inquiry["law"]["protocol"]] if inquiry["law"] else []),
             ]
+            if not inquiry["law"] and inquiry.get("budget", {}) != request.budget.chosen():
+                return False  # a miss says nothing about another budget
             return inquiry["model"] == self.settings.model and request.protocol in protocols
 
         earlier = [pair for pair in self.maps.inquiries(fingerprint) if serves(pair[1])]
@@ -178,6 +180,7 @@ def _row(
     inquiry = None
     if model and derivation.inquiry:
         inquiry = asdict(derivation.inquiry) | {"model": model.name, "asked_as": request.protocol}
+        inquiry["budget"] = request.budget.chosen()
     return MapRow(
         id=map_id,
         request_key=key,

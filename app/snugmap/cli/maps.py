@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from snugmap.budget import Budget
 from snugmap.cli.common import AsJson, open_service
 from snugmap.cli.output import check_target, report, say, show, write
 from snugmap.cli.specs import SpecArgument, spec_from
@@ -38,6 +39,14 @@ def derive(
     refresh: Annotated[
         bool, Option("--refresh", help="Derive again, whatever the cache holds.")
     ] = False,
+    attempts: Annotated[
+        int, Option(help="How many functions `direct` may ask the model for.")
+    ] = Budget.attempts,
+    max_tokens: Annotated[
+        int | None, Option(help="The model's budget of tokens, prompts and reasoning included.")
+    ] = None,
+    max_seconds: Annotated[float | None, Option(help="The model's budget of time.")] = None,
+    max_joules: Annotated[float | None, Option(help="The model's budget of energy.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the header here.")] = None,
     certificate: Annotated[
         Path | None, Option(metavar="FILE", help="Write the proof's queries here, as SMT-LIB.")
@@ -46,8 +55,9 @@ def derive(
     server: Annotated[str | None, Option(metavar="URL", help="Derive on this server.")] = None,
 ) -> None:
     """Derive, verify and cache a map. Its header goes to standard output, unless -o or --json."""
+    budget = Budget(attempts, max_tokens, max_seconds, max_joules)
     request = Request(
-        spec_from(spec), int(bits), proposer, protocol, exhaustive, bool(require), refresh
+        spec_from(spec), int(bits), proposer, protocol, exhaustive, bool(require), refresh, budget
     )
     for option, target in (("-o", output), ("--certificate", certificate)):
         if target:

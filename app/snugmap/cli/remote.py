@@ -53,6 +53,8 @@ def derive_remotely(
         "refresh": request.refresh,
         "wait": 0,
     } | ({"require": "gpu"} if request.require_gpu else {})
+    for name, limit in request.budget.chosen().items():
+        options[name if name == "attempts" else f"max_{name}"] = limit
     with _connected(url, token) as client:
         answer = _checked(client.post("/v1/maps", params=options, json=request.spec.document()))
         record = _follow(client, answer.json()) if answer.status_code == 202 else answer.json()

@@ -93,7 +93,9 @@ async def derive_map(call: Call, options: Annotated[Options, Query()]) -> Record
     """Gives the map of a spec, from the cache or from a new derivation."""
     body = await read_body(call, MAX_POINT_BYTES)
     choices = (int(options.bits), options.proposer, options.protocol, options.exhaustive)
-    request = Request(parse_spec(body), *choices, bool(options.require), options.refresh)
+    request = Request(
+        parse_spec(body), *choices, bool(options.require), options.refresh, options.budget
+    )
     service = _service(call)
     key = service.key(request)
     cached = None if request.refresh else await run_in_threadpool(service.maps.find, key)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from snugmap.budget import Budget
 from snugmap.check import SECONDS
 
 
@@ -26,6 +27,14 @@ class Options(Demand):
     bits: Literal["32", "64"] = "64"
     exhaustive: bool = Field(False, description="Also run the largest 32-bit size whole.")
     refresh: bool = Field(False, description="Derive again, whatever the cache holds.")
+    attempts: int = Field(Budget.attempts, description="How many functions `direct` may ask for.")
+    max_tokens: int | None = Field(None, description="The model's budget of tokens.")
+    max_seconds: float | None = Field(None, description="The model's budget of time.")
+    max_joules: float | None = Field(None, description="The model's budget of energy.")
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.attempts, self.max_tokens, self.max_seconds, self.max_joules)
 
 
 class CheckOptions(Strict):
