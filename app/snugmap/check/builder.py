@@ -59,6 +59,7 @@ class Builder:
         self.statements: list[Statement] = []
         self.slots: dict[Hashable, Slot] = {_LIVE: Slot(TRUE)}
         self.origin = Origin(1, "")
+        self.names: dict[str, str] = {}  # what the code calls each variable
         self._serial = count()
         self._depth = self._work = 0
 
@@ -134,13 +135,18 @@ class Builder:
             return
         self.let(self.node(Op.PRIMITIVE, Type.BOOL, test, value="demand", complaint=complaint))
 
-    def _variable(self, type: Type) -> Expr:
+    def _variable(self, type: Type, *earlier: Expr) -> Expr:
+        """It takes the name of the values that it joins."""
         self._spend(1)
-        return ir.var(f"v{next(self._serial)}", type)
+        variable = ir.var(f"v{next(self._serial)}", type)
+        for name in (each.value for each in earlier if each.op is Op.VAR):
+            self.names |= {variable.value: self.names[name]} if name in self.names else {}
+        return variable
 
     def let(self, value: Expr) -> Expr:
-        if not value.args:
-            return value
+        return self.copy(value) if value.args else value
+
+    def copy(self, value: Expr) -> Expr:
         variable = self._variable(value.type)
         self.statements.append(Let(variable.value, value))
         return variable
@@ -241,6 +247,8 @@ class Builder:
             raise self.origin.refuse("leaves a tuple of one length or another; give it one")
         if one.type is not other.type:  # as in `x = 0`, which Python lets become a float
             whole, real = (other, one) if one.type.is_float else (one, other)
+            if not real.type.is_float or whole.type is not Type.WIDE:
+                raise self.origin.refuse("leaves values of different kinds; give it one")
             if whole.op is not Op.CONST or abs(whole.value) > 2**53:
                 raise self.origin.refuse("leaves an int or a float; write int() or float()")
             one, other = self.cast(one, real.type), self.cast(other, real.type)
@@ -262,7 +270,7 @@ class Builder:
         merged: list[tuple[Expr, Expr, Expr]] = []
 
         def merge(one: Expr, other: Expr) -> Expr:
-            merged.append((self._variable(one.type), one, other))
+            merged.append((self._variable(one.type, one, other), one, other))
             return merged[-1][0]
 
         self.slots = {
@@ -292,7 +300,7 @@ class Builder:
 
             def carry(before: Expr, after: Expr) -> Expr:
                 if before.op is not Op.VAR or before.value not in initial:
-                    variable = self._variable(before.type)
+                    variable = self._variable(before.type, before, after)
                     initial[variable.value], before = before, variable
                 results[before.value] = after
                 return before
@@ -307,8 +315,10 @@ class Builder:
                 results.clear()
                 statements, after = self.apart(run)
                 self.slots = {
-                    key: self._join_slots(self.slots.get(key, _UNSET), after[key], carry)
-                    for key in after
+                    key: self._join_slots(
+                        self.slots.get(key, _UNSET), after.get(key, _UNSET), carry
+                    )
+                    for key in self.slots | after
                 }
             updates = [results.get(name) or ir.var(name, e.type) for name, e in initial.items()]
             test = Operation(self.origin, Op.PRIMITIVE, (self.live,), Type.BOOL, "again")

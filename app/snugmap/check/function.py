@@ -3,7 +3,7 @@
 Python's integers are `Type.WIDE`. The results are `Type.I64`, whatever holds them in the code.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Operation(Expr):
     ) -> None:
         super().__init__(op, args, type, value)
         self.origin = origin
-        self.complaint = ""  # what it means that a `demand` fails
+        self.complaint = ""  # what it means that a `demand` fails; none for a limit of the reader
         self.ideal: Decimal | None = None  # a folded float constant, had nothing been rounded
 
 
@@ -58,6 +58,7 @@ class Function:
     body: Body
     arguments: dict[str, Argument]  # by their names in the IR
     approximate: tuple[str, ...] = ()  # intrinsics whose results only the hardware knows
+    names: dict[str, str] = field(default_factory=dict)  # what the code calls its variables
 
     @property
     def reads_parameters(self) -> bool:

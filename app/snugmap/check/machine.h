@@ -153,6 +153,13 @@ UNARY(wide, isqrt) {
     return guess - (guess * guess > a) + ((guess + 1) * (guess + 1) <= a);
 }
 
+UNARY(wide, icbrt) {
+    const bool inside = a >= 0 && a < (snugmap_wide)1 << (BITS(wide) == 64 ? 62 : 100);
+    FLAG(wide, !inside);
+    const snugmap_wide guess = (snugmap_i64)(cbrt(inside ? (double)a : 0) + 0.5);
+    return guess - (guess * guess * guess > a);
+}
+
 UNARY(wide, popcount) { return __builtin_popcountll(a) + __builtin_popcountll(a >> 32 >> 32); }
 
 UNARY(wide, bit_length) {

@@ -55,6 +55,13 @@ def _quotient(top: int, bottom: int) -> int:
     return abs(top) // abs(bottom) * (1 if (top < 0) == (bottom < 0) else -1)
 
 
+def _cube_root(value: int) -> int:
+    root = 1 << -(-value.bit_length() // 3)
+    while root**3 > value:
+        root = (2 * root + value // root**2) // 3
+    return root
+
+
 _ON_INTEGERS: dict[str, Callable[..., int]] = {
     "quot": _quotient,
     "rem": lambda top, bottom: top - bottom * _quotient(top, bottom),
@@ -67,6 +74,7 @@ _ON_INTEGERS: dict[str, Callable[..., int]] = {
     "xor": operator.xor,
     "power": operator.pow,
     "isqrt": math.isqrt,
+    "icbrt": _cube_root,
     "popcount": int.bit_count,
     "bit_length": int.bit_length,
 }
@@ -122,7 +130,7 @@ def operate(node: Expr, args: Sequence[Number], exact: bool = False) -> Number:
     if name in ("demand", "finite"):
         if not (args[0] if name == "demand" else math.isfinite(args[0])):
             assert isinstance(node, Operation)
-            raise Fault(node, "undefined", node.complaint)
+            raise Fault(node, "undefined", node.complaint) if node.complaint else TooLong
         return args[0]
     if name == "again":  # the test of a loop
         return args[0]
@@ -175,8 +183,8 @@ def _integer(node: Expr, name: str, args: Sequence[Number], exact: bool) -> int:
         return _truncated(node, args[0], exact)
     if name in NARROW:
         return int(args[0] if exact else wrapped(args[0], *NARROW[name]))
-    if name in ("shl", "shr", "isqrt") and args[-1] < 0:
-        what = "an integer root" if name == "isqrt" else "a shift"
+    if name in ("shl", "shr", "isqrt", "icbrt") and args[-1] < 0:
+        what = "an integer root" if name.endswith("rt") else "a shift"
         raise Fault(node, "undefined", f"asks for {what} of {args[-1]}")
     if name in ("shl", "shr") and args[1] >= type.bits and type is not Type.WIDE and not exact:
         raise Fault(node, "overflow", f"shifts {type.bits} bits by {args[1]}, which is undefined")
@@ -225,7 +233,7 @@ class Run:
         watch: Watcher | None = None,
         most_steps: int = MAX_STEPS,
     ) -> None:
-        self._values: dict[str, Number] = dict(inputs)
+        self.values: dict[str, Number] = dict(inputs)
         self._exact, self._watch, self._steps = exact, watch, 0
         self._most_steps = most_steps
         self._sources: dict[str, Expr] = {}
@@ -247,7 +255,7 @@ class Run:
 
     def _value(self, node: Expr) -> Number:
         if node.op is Op.VAR:
-            return self._values[node.value]
+            return self.values[node.value]
         if not isinstance(node, Operation):
             return node.value
         self._steps += 1
@@ -267,7 +275,7 @@ class Run:
 
     def _bind(self, names: Sequence[str], nodes: Sequence[Expr], values: Sequence[Number]) -> None:
         self._sources.update(list(zip(names, map(self.source, nodes), strict=True)))
-        self._values.update(zip(names, values, strict=True))
+        self.values.update(zip(names, values, strict=True))
 
     def _body(self, body: Body) -> list[Number]:
         for statement in body.statements:

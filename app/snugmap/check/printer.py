@@ -24,6 +24,7 @@ from snugmap.ir.program import (
     Loop,
     Span,
     Statement,
+    coordinate_names,
     parameter_names,
     statements_in,
 )
@@ -34,7 +35,7 @@ _INT = (Type.I32.low, Type.I32.high)
 _INFIX = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.DIV: "/", Op.AND: "&", Op.OR: "|"}
 _INFIX |= {Op.LT: "<", Op.LE: "<=", Op.EQ: "=="}
 # Every operation must round as it is written. Flags are never read, so both arms may be computed.
-_OPENING = """\
+OPENING = """\
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
 #else
@@ -43,7 +44,7 @@ _OPENING = """\
 """
 
 
-class _Printer(Renderer):
+class Printer(Renderer):
     """Only numbers and the IR's own names reach the compiler."""
 
     def __init__(self, spec: Spec, inputs: dict[str, Span]) -> None:
@@ -142,9 +143,10 @@ def _number(value: float, type: Type) -> str:
     return f"({raised} | {low}ll)"
 
 
-def _user(function: Function, printer: _Printer) -> list[str]:
+def _user(function: Function, printer: Printer) -> list[str]:
     """`got` takes the coordinates."""
-    places = {name: f"size.value[{n}]" for n, name in enumerate(parameter_names(8))}
+    named = (*enumerate(parameter_names(8)), *enumerate(coordinate_names(8)))
+    places = {name: f"size.value[{n}]" for n, name in named}
     lines = [
         f"const {C_TYPES[argument.type]} {printer.name(name)} = {places.get(name, 'index')};"
         for name, argument in function.arguments.items()
@@ -168,16 +170,29 @@ def _rows(domain: Domain) -> list[Expr]:
     return [ir.all_of(agree[: depth + 1]) for depth in range(len(agree))]
 
 
+def function_source(function: Function, printer: Printer, wide: bool) -> str:
+    """Defines snugmap_user. With `wide`, Python's integers get 128 bits and not 64."""
+    user, integer = _user(function, printer), "__int128" if wide else "long long"
+    given = function.arguments[INDEX].type.bits if INDEX in function.arguments else 64
+    lines = [
+        f"typedef {integer} snugmap_wide;",
+        f"typedef unsigned {integer} snugmap_unsigned_wide;",
+        files("snugmap.check").joinpath("machine.h").read_text(),
+        f"typedef snugmap_u{max(32, min(64, given))} snugmap_given;",
+        "typedef struct { snugmap_i64 value[SNUGMAP_PARAMETERS + 1]; } snugmap_size;",
+        *printer.helpers.definitions.values(),
+        *user,
+    ]
+    return "\n".join(lines).replace("$", "snugmap")
+
+
 def search_source(case: Case, domain: Domain, wide: bool) -> str:
-    """With `wide`, Python's integers get 128 bits and not 64."""
     spec, function = case.spec, case.function
     rows = {f"row{depth}": test for depth, test in enumerate(_rows(domain), 1)}
     same_row = "".join(f"depth == {name[3:]} ? snugmap_{name}(size, a, b) : " for name in rows)
     inputs = dict(zip(domain.parameters, case.limits, strict=True)) | {INDEX: (0, case.most - 1)}
-    printer = _Printer(spec, inputs)
-    user = _user(function, printer)
+    printer = Printer(spec, inputs)
     straight = not any(isinstance(s, Loop) for s in statements_in(function.body))
-    integer = "__int128" if wide else "long long"
     settings = {
         "AXES": len(spec.variables),
         "PARAMETERS": len(spec.parameters),
@@ -189,15 +204,6 @@ def search_source(case: Case, domain: Domain, wide: bool) -> str:
     }
     each = " ".join(f"X({n}, {name})" for n, name in enumerate(spec.variables))
     given = "".join(f", size.value[{n}]" for n in range(len(spec.parameters)))
-    own = [
-        f"typedef {integer} snugmap_wide;",
-        f"typedef unsigned {integer} snugmap_unsigned_wide;",
-        files("snugmap.check").joinpath("machine.h").read_text(),
-        f"typedef snugmap_u{max(32, min(64, function.arguments[INDEX].type.bits))} snugmap_given;",
-        "typedef struct { snugmap_i64 value[SNUGMAP_PARAMETERS + 1]; } snugmap_size;",
-        *printer.helpers.definitions.values(),
-        *user,
-    ]
     shared = [
         "static bool snugmap_open(snugmap_size size, $_domain *domain) {",
         f"    return $_init(domain{given});",
@@ -210,10 +216,10 @@ def search_source(case: Case, domain: Domain, wide: bool) -> str:
     ]
     return "\n".join(
         [
-            _OPENING + case.header,
+            OPENING + case.header,
             *(f"#define SNUGMAP_{name} {value}" for name, value in settings.items()),
             f"#define SNUGMAP_EACH(X) {each}",
-            "\n".join(own).replace("$", "snugmap"),
+            function_source(function, printer, wide),
             "\n".join(shared).replace("$", spec.name),
         ]
     )

@@ -1,26 +1,34 @@
 """Reads Python's expressions. What names and functions stand for is the statements' affair."""
 
 import ast
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import partial, reduce
+from itertools import product
 
 from snugmap.check.builder import Builder, Value, leaves
 from snugmap.check.function import MAX_OPERATIONS, Origin
+from snugmap.check.python_containers import Containers, Items
 from snugmap.check.python_numbers import INT, Numbers
 from snugmap.errors import BadInput
-from snugmap.ir.expr import FALSE, Expr, Op, Type
+from snugmap.ir.expr import FALSE, TRUE, Expr, Op, Type
 
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
 _COMPARISONS |= {ast.NotEq: "!="}
 _NUMPY_TYPES = ("astype", "int32", "int64", "uint32", "uint64", "float32", "float64")
+_ITERATORS = ("range", "reversed", "enumerate", "zip", "itertools.product")
+_WHOLE = ("int", "numbers.Integral")
+
+Comprehension = ast.ListComp | ast.GeneratorExp
 
 
 class Expressions:
     def __init__(self, source: str) -> None:
         self.builder = Builder()
         self._numbers = Numbers(self.builder)
+        self._containers = Containers(self.builder, self._numbers)
         self._lines = [line.encode() for line in source.split("\n")]
         self._functions: dict[str, ast.FunctionDef] = {}
         self._imports = {"math": "math", "np": "numpy", "numpy": "numpy"}
@@ -42,11 +50,77 @@ class Expressions:
     def _refuse(self, cause: str) -> BadInput:
         return self.builder.origin.refuse(cause)
 
-    def _items(self, node: ast.expr) -> tuple[Value, ...]:
-        value = self.builder.stored(self._value(node))
-        if not isinstance(value, tuple) or not value:
-            raise self._refuse("needs a tuple or a list with something in it")
-        return value
+    def _comprehension(self, node: Comprehension, fold: str) -> Value:
+        raise NotImplementedError
+
+    def _assign(self, target: ast.expr, value: Value) -> None:
+        raise NotImplementedError
+
+    def _alter(self, name: str, method: str, values: list[Value]) -> Value:
+        raise NotImplementedError
+
+    def _iterated(self, node: ast.expr) -> Items:
+        builder, containers = self.builder, self._containers
+        zero, one = builder.const(0, INT), builder.const(1, INT)
+
+        def nth(items: Items, position: Expr) -> Value:
+            steps = builder.apply(Op.MUL, position, builder.const(items.step, INT))
+            return items.at(builder.let(builder.apply(Op.ADD, items.start, steps)))
+
+        def length(items: Items) -> Expr:
+            gap = builder.apply(Op.SUB, items.start, items.stop)
+            return builder.negate(builder.call("floordiv", gap, builder.const(items.step, INT)))
+
+        if not isinstance(node, ast.Call) or self._built_in(node) not in _ITERATORS:
+            return containers.items(builder.stored(self._value(node)))
+        match self._built_in(node), node.args, {word.arg: word.value for word in node.keywords}:
+            case "reversed", [inner], {}:
+                start, stop, step, at = self._iterated(inner)
+                if step != 1:
+                    raise self._refuse("may be reversed only with a step of 1")
+                last, before = (builder.let(builder.apply(Op.SUB, e, one)) for e in (stop, start))
+                return Items(last, before, -1, at)
+            case "range", args, {} if 1 <= len(args) <= 3:
+                bounds = [builder.let(self._numbers.integer(self._number(arg))) for arg in args]
+                start, stop, stride = [zero, *bounds, one] if len(args) == 1 else [*bounds, one][:3]
+                if stride.op is not Op.CONST or not stride.value:
+                    raise self._refuse("needs a constant step")
+                return Items(start, stop, stride.value, lambda counter: counter)
+            case "enumerate", [inner, *first], named:
+                items = self._iterated(inner)
+                base = builder.let(next(map(self._number, [*first, *named.values()]), zero))
+                stop = builder.let(length(items))
+                return Items(
+                    zero, stop, 1, lambda n: (builder.apply(Op.ADD, n, base), nth(items, n))
+                )
+            case "zip", [_, *_] as args, named if not named:
+                parts = list(map(self._iterated, args))
+                stop = builder.let(reduce(partial(builder.apply, Op.MIN), map(length, parts)))
+                return Items(zero, stop, 1, lambda n: tuple(nth(part, n) for part in parts))
+            case "itertools.product", args, named if named.keys() <= {"repeat"}:
+                times = self._constant(named["repeat"]) if named else 1
+                axes = [containers.listed(self._iterated(arg)) for arg in args]
+                axes *= containers.limited(times)
+                containers.limited(math.prod(map(len, axes)))
+                return containers.items(tuple(product(*axes)))
+        raise self._refuse("is not supported")
+
+    def _built_in(self, node: ast.Call) -> str:
+        """The name of the function, unless it is the code's own or a method."""
+        match node.func:
+            case ast.Name(id=name) if name not in self._functions:
+                pass
+            case ast.Attribute(value=ast.Name(id=name)) if name in self._imports:
+                pass
+            case _:
+                return ""
+        return "" if name in self._keys or name in self._assignments else self._qualified(node.func)
+
+    def _constant(self, node: ast.expr) -> int:
+        value = self._numbers.integer(self._number(node))
+        if value.op is not Op.CONST:
+            raise self._refuse("needs a constant")
+        return int(value.value)
 
     def _test(self, node: ast.expr) -> Expr:
         builder = self.builder
@@ -56,9 +130,38 @@ class Expressions:
                     return builder.apply(Op.NOT, self._test(node.operand))
                 case ast.BoolOp():
                     return self._short_circuit(node, node.values, self._test)
+                case ast.Compare(
+                    left=ast.Name(id=name),
+                    ops=[ast.Is() | ast.IsNot() as op],
+                    comparators=[ast.Constant(value=None)],
+                ) if name in self._keys:
+                    slot = builder.slots.get(self._keys[name])
+                    held = slot.assigned if slot else FALSE
+                    return held if isinstance(op, ast.IsNot) else builder.apply(Op.NOT, held)
+                case ast.Compare(
+                    left=ast.Call(func=ast.Name(id="type"), args=[value]),
+                    ops=[ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq() as op],
+                    comparators=[kind],
+                ):
+                    same = self._is_instance(value, kind)
+                    return same if isinstance(op, ast.Is | ast.Eq) else builder.apply(Op.NOT, same)
                 case ast.Compare():
-                    return self._compare(self._number(node.left), node.ops, node.comparators)
-            return builder.cast(self._number(node), Type.BOOL)
+                    return self._compare(self._value(node.left), node.ops, node.comparators)
+            truth = self._value(node)
+            size = self._containers.length if isinstance(truth, tuple) else self._numbers.number
+            return builder.cast(size(truth), Type.BOOL)
+
+    def _is_instance(self, node: ast.expr, kinds: ast.expr) -> Expr:
+        """A truth value is read as an int, so only an argument is known not to be a bool."""
+        listed = kinds.elts if isinstance(kinds, ast.Tuple) else [kinds]
+        names = {self._qualified(kind) for kind in listed}
+        value = self._number(node)
+        computed = value.op is not Op.VAR or value.value.startswith("v")
+        if not names <= {*_WHOLE, "float", "bool", "numpy.integer"} or (
+            "bool" in names and computed
+        ):
+            raise self._refuse("is not supported")
+        return FALSE if names.isdisjoint(["float"] if value.type.is_float else _WHOLE) else TRUE
 
     def _short_circuit(
         self, node: ast.BoolOp, operands: list[ast.expr], read: Callable[[ast.expr], Expr]
@@ -71,34 +174,46 @@ class Expressions:
         with self._at(node):
             return leaves(self.builder.choose(self.builder.cast(first, Type.BOOL), yes, no))[0]
 
-    def _compare(self, left: Expr, ops: list[ast.cmpop], operands: list[ast.expr]) -> Expr:
-        builder, numbers = self.builder, self._numbers
+    def _compare(self, left: Value, ops: list[ast.cmpop], operands: list[ast.expr]) -> Expr:
+        builder, containers = self.builder, self._containers
         if isinstance(ops[0], ast.In | ast.NotIn) and len(ops) == 1:
-            found = FALSE
-            for item in map(numbers.number, self._items(operands[0])):
-                found = builder.apply(Op.OR, found, builder.compare("==", left, item))
+            found, left = FALSE, builder.stored(left)
+            for item in containers.keys(builder.stored(self._collection(operands[0]))):
+                found = builder.apply(Op.OR, found, containers.equal(left, item))
             return found if isinstance(ops[0], ast.In) else builder.apply(Op.NOT, found)
         if type(ops[0]) not in _COMPARISONS:
             raise self._refuse("is not supported")
-        right = builder.let(self._number(operands[0]))
-        test = builder.compare(_COMPARISONS[type(ops[0])], left, right)
+        right = builder.stored(self._value(operands[0]))
+        if isinstance(ops[0], ast.Eq | ast.NotEq):
+            test = containers.equal(left, right)
+            test = test if isinstance(ops[0], ast.Eq) else builder.apply(Op.NOT, test)
+        else:
+            sides = map(self._numbers.number, (left, right))
+            test = builder.compare(_COMPARISONS[type(ops[0])], *sides)
         if len(ops) == 1:
             return test
         with self._at(operands[1]):
             rest = partial(self._compare, right, ops[1:], operands[1:])
             return leaves(builder.choose(test, rest, lambda: FALSE))[0]
 
+    def _collection(self, node: ast.expr) -> Value:
+        return (
+            tuple(map(self._value, node.elts)) if isinstance(node, ast.Set) else self._value(node)
+        )
+
     def _number(self, node: ast.expr) -> Expr:
         return self._numbers.number(self._value(node))
 
     def _value(self, node: ast.expr) -> Value:
-        builder, numbers = self.builder, self._numbers
+        builder, numbers, containers = self.builder, self._numbers, self._containers
         with self._at(node):
             match node:
                 case ast.Constant(value=int(whole)):
                     return builder.const(int(whole), INT)
                 case ast.Constant(value=float(real)):
                     return builder.const(real, Type.F64)
+                case ast.Constant(value=str(text)):
+                    return containers.text(text)
                 case ast.Name(id=name) if name in self._keys:
                     return builder.read(self._keys[name])
                 case ast.Name(id=name):
@@ -110,6 +225,14 @@ class Expressions:
                     if len(leaves(value)) > MAX_OPERATIONS:
                         raise self._refuse(f"holds more than {MAX_OPERATIONS:,} numbers")
                     return value
+                case ast.Dict(keys=keys, values=values) if None not in keys:
+                    sides = (map(self._value, filter(None, side)) for side in (keys, values))
+                    return containers.dictionary(list(zip(*sides, strict=True)))
+                case ast.ListComp():
+                    return self._comprehension(node, "list")
+                case ast.NamedExpr():
+                    self._assign(node.target, named := builder.stored(self._value(node.value)))
+                    return named
                 case ast.UnaryOp(op=ast.Not()) | ast.Compare():
                     return builder.cast(self._test(node), INT)
                 case ast.UnaryOp():
@@ -117,17 +240,38 @@ class Expressions:
                 case ast.BoolOp():
                     return self._short_circuit(node, node.values, self._number)
                 case ast.BinOp():
-                    return numbers.binary(
-                        node.op, self._number(node.left), self._number(node.right)
-                    )
+                    return self._binary(node.op, self._value(node.left), self._value(node.right))
                 case ast.IfExp():
                     arms = (partial(self._value, arm) for arm in (node.body, node.orelse))
                     return builder.choose(self._test(node.test), *arms)
+                case ast.Subscript(slice=ast.Slice(lower=lower, upper=upper, step=step)):
+                    owner = self._value(node.value)
+                    cut = slice(*(self._constant(e) if e else None for e in (lower, upper, step)))
+                    if cut == slice(None, None, -1):
+                        return containers.flipped(owner)
+                    if cut.step != 0:
+                        return containers.plain(owner)[cut]
                 case ast.Subscript():
-                    return numbers.item(self._items(node.value), self._number(node.slice))
+                    owner = builder.stored(self._value(node.value))
+                    return containers.item(owner, self._value(node.slice))
                 case ast.Call():
                     return self._call(node)
             raise self._refuse("is not supported")
+
+    def _binary(self, op: ast.operator, left: Value, right: Value) -> Value:
+        containers = self._containers
+        match op, left, right:
+            case ast.Add(), tuple(), tuple():
+                containers.limited(len(leaves((left, right))))
+                return containers.plain(left) + containers.plain(right)
+            case (ast.Mult(), tuple() as items, Expr(op=Op.CONST, type=Type.WIDE) as times) | (
+                ast.Mult(),
+                Expr(op=Op.CONST, type=Type.WIDE) as times,
+                tuple() as items,
+            ):
+                containers.limited(max(1, len(leaves(items))) * times.value)
+                return containers.plain(self.builder.stored(items)) * max(0, int(times.value))
+        return self._numbers.binary(op, *map(self._numbers.number, (left, right)))
 
     def _qualified(self, node: ast.expr) -> str:
         match node:
@@ -140,6 +284,8 @@ class Expressions:
     def _call(self, node: ast.Call) -> Value:
         if getattr(node.func, "attr", "") in _NUMPY_TYPES:
             raise self._refuse("uses NumPy's own types; write int() or float(), or the map in C")
+        if not node.keywords and (value := self._container_call(node)) is not None:
+            return value
         values = list(map(self._value, node.args))
         match node.func:
             case ast.Name(id=name) if name in self._functions:
@@ -155,6 +301,55 @@ class Expressions:
             raise self._refuse("is not supported with named arguments")
         return self._numbers.call(name, values)
 
+    def _container_call(self, node: ast.Call) -> "Value | None":
+        """None for any other call."""
+        builder, containers = self.builder, self._containers
+        match self._built_in(node), node.args:
+            case "isinstance", [value, kinds]:
+                return builder.cast(self._is_instance(value, kinds), INT)
+            case "len", [value]:
+                return containers.length(self._value(value))
+            case "sum" | "tuple" | "list" as fold, [ast.ListComp() | ast.GeneratorExp() as inner]:
+                return self._comprehension(inner, fold)
+            case "tuple" | "list", [value]:
+                return containers.listed(self._iterated(value))
+            case "sum" | "min" | "max" | "any" | "all" as fold, [value]:
+                if isinstance(value, ast.GeneratorExp):
+                    items = containers.plain(self._comprehension(value, "list"))
+                else:
+                    items = containers.listed(self._iterated(value))
+                return self._folded(fold, [builder.let(self._numbers.number(x)) for x in items])
+        match node.func, node.args:
+            case ast.Attribute(value=ast.Call(args=[value]) as call, attr="count"), [
+                ast.Constant(value="1")
+            ] if self._built_in(call) == "bin":
+                return self._numbers.call("bit_count", [self._value(value)])
+            case ast.Attribute(value=owner, attr="count"), [value]:
+                items = containers.plain(self._value(owner))
+                wanted = builder.stored(self._value(value))
+                hits = [builder.cast(containers.equal(item, wanted), INT) for item in items]
+                return self._folded("sum", hits)
+            case ast.Attribute(value=ast.Name(id=name), attr="pop"), []:
+                return self._alter(name, "pop", [])
+        return None
+
+    def _folded(self, fold: str, items: list[Expr]) -> Value:
+        builder = self.builder
+        if fold in ("min", "max"):
+            return self._numbers.call(fold, [*items, *items[:1]])
+        if fold == "sum":
+            return reduce(partial(self._numbers.binary, ast.Add()), items, builder.const(0, INT))
+        op, neutral = (Op.OR, FALSE) if fold == "any" else (Op.AND, TRUE)
+        tests = (builder.cast(item, Type.BOOL) for item in items)
+        return builder.cast(reduce(partial(builder.apply, op), tests, neutral), INT)
+
 
 def arguments(function: ast.FunctionDef) -> list[ast.arg]:
     return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+
+
+def defaults_of(function: ast.FunctionDef) -> dict[str, ast.expr]:
+    given = function.args
+    positional = zip(reversed(given.posonlyargs + given.args), given.defaults[::-1], strict=False)
+    named = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+    return {argument.arg: value for argument, value in (*positional, *named) if value}

@@ -9,7 +9,7 @@ from snugmap.check.builder import Builder, Value, leaves
 from snugmap.check.machine import LIBRARY
 from snugmap.ir.expr import Expr, Op, Type
 
-INT = Type.WIDE
+INT, TEXT = Type.WIDE, Type.U64
 
 _ARITHMETIC = {ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL}
 _DIVISIONS = {ast.FloorDiv: "floordiv", ast.Mod: "floormod"}
@@ -30,6 +30,8 @@ class Numbers:
     def number(self, value: Value) -> Expr:
         if isinstance(value, tuple):
             raise self.builder.origin.refuse("has a tuple or a list where a number is needed")
+        if value.type is TEXT:
+            raise self.builder.origin.refuse("has a string where a number is needed")
         return value
 
     def integer(self, value: Expr) -> Expr:
@@ -42,7 +44,7 @@ class Numbers:
 
     def coordinate(self, value: Expr) -> Expr:
         """A float will do if it is a whole number."""
-        builder, value = self.builder, self.builder.let(value)
+        builder, value = self.builder, self.builder.let(self.number(value))
         whole = builder.let(builder.cast(value, INT))
         if value.type.is_float:
             builder.demand(builder.compare("==", whole, value), "returns a fraction")
@@ -52,17 +54,6 @@ class Numbers:
         if name not in ("math.pi", "math.e", "numpy.pi"):
             raise self.builder.origin.refuse("is not defined in this function or at the top level")
         return self.builder.const(getattr(math, name.partition(".")[2]), Type.F64)
-
-    def item(self, items: tuple[Value, ...], position: Expr) -> Value:
-        builder, position = self.builder, self.builder.let(self.integer(position))
-        for symbol, limit in ((">=", -len(items)), ("<", len(items))):
-            inside = builder.compare(symbol, position, builder.const(limit, INT))
-            builder.demand(inside, "raises IndexError")
-        from_end = builder.apply(Op.ADD, position, builder.const(len(items), INT))
-        negative = builder.compare("<", position, builder.const(0, INT))
-        return builder.element(
-            items, builder.let(builder.apply(Op.SELECT, negative, from_end, position))
-        )
 
     def unary(self, op: ast.unaryop, value: Expr) -> Expr:
         if isinstance(op, ast.UAdd):
@@ -126,18 +117,14 @@ class Numbers:
     def call(self, qualified: str, values: Sequence[Value]) -> Value:
         builder = self.builder
         module, _, name = qualified.rpartition(".")
-        if (
-            qualified in ("len", "tuple", "list")
-            and len(values) == 1
-            and isinstance(values[0], tuple)
-        ):
-            return builder.const(len(values[0]), INT) if name == "len" else values[0]
         args = [self.number(value) for value in values]
         if module == "numpy" and name in _NUMPY and len(args) == 1:
             return builder.call(name, self._real(args[0]))
         match name if module in ("", "math") else "", args:
             case "int" | "trunc", [value]:
                 return builder.cast(value, INT)
+            case "bool", [value]:
+                return builder.cast(builder.cast(value, Type.BOOL), INT)
             case "float", [value]:
                 return self._real(value)
             case "floor" | "ceil" | "round", [value]:
@@ -154,7 +141,7 @@ class Numbers:
                 return tuple(self.binary(op(), top, bottom) for op in _DIVISIONS)
             case "pow", [base, exponent] if not module:
                 return self._power(base, exponent)
-            case "isqrt", [value]:
+            case "isqrt" | "icbrt", [value]:
                 return builder.call(name, self.integer(value))
             case "bit_length" | "bit_count", [value]:
                 size = builder.apply(Op.ABS, self.integer(value))

@@ -7,78 +7,74 @@ from functools import partial
 
 from snugmap.check.builder import Label, Value, leaves
 from snugmap.check.function import Function
-from snugmap.check.python_expressions import Expressions, arguments
+from snugmap.check.python_containers import Items
+from snugmap.check.python_effects import (
+    GROWING,
+    changed,
+    resized,
+    shared,
+    side_effects,
+    stored,
+    unshared_lists,
+)
+from snugmap.check.python_expressions import Comprehension, Expressions, arguments, defaults_of
 from snugmap.check.python_numbers import INT, STARRED
 from snugmap.check.signature import Signature
 from snugmap.domain.spec import Spec
 from snugmap.errors import BadInput
-from snugmap.ir.expr import FALSE, Expr, Op
+from snugmap.ir.expr import FALSE, TRUE, Expr, Op
 from snugmap.ir.program import Body
 
 _HARMLESS_DECORATORS = ("cache", "lru_cache")
-_RESULT = "return"  # no variable can have this name
+_RESULT, _TOTAL = "return", "for"  # no variable can have these names
 
 
 def read_python(source: str, spec: Spec) -> Function:
+    return PythonReader(source).function(Signature(spec))
+
+
+def parse(source: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
+            return ast.parse(source)
     except SyntaxError as error:
         raise BadInput(f"line {error.lineno or 1}: {error.msg}") from error
     except MemoryError as error:  # how the parser says that its stack is full
         raise RecursionError from error
-    return _Reader(source, module).function(Signature(spec))
 
 
-def _stored(node: ast.AST) -> set[str]:
-    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+def _as_definition(statement: ast.stmt) -> ast.stmt:
+    """A lambda that is given a name is a function like any other."""
+    match statement:
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda(args=args, body=value)):
+            body: list[ast.stmt] = [ast.copy_location(ast.Return(value), value)]
+            definition = ast.FunctionDef(name=name, args=args, body=body, decorator_list=[])
+            return ast.copy_location(definition, statement)
+    return statement
 
 
-def _changed(statement: ast.stmt) -> set[str]:
-    """The lists that a statement may alter in place."""
-    names = set()
-    for node in ast.walk(statement):
-        match node:
-            case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner))):
-                pass
-            case ast.Subscript(value=owner, ctx=ast.Store() | ast.Del()):
-                pass
-            case _:
-                continue
-        while isinstance(owner, ast.Subscript):
-            owner = owner.value
-        names |= {owner.id} if isinstance(owner, ast.Name) else set()
-    return names
+def _returns(function: ast.FunctionDef) -> bool:
+    return any(isinstance(n, ast.Return) and not _is_none(n.value) for n in ast.walk(function))
 
 
-def _shared(statement: ast.stmt) -> set[str]:
-    """The names whose value a statement gives a second name, or hands to a procedure."""
-    values: list[ast.expr] = []
-    for node in ast.walk(statement):
-        match node:
-            case ast.Assign(value=value):
-                values.append(value)
-            case ast.Expr(value=ast.Call(func=function, args=args)) if (
-                ast.unparse(function) != "print"
-            ):
-                values += args
-    return {value.id for value in values if isinstance(value, ast.Name)}
+def _is_none(node: ast.expr | None) -> bool:
+    return node is None or (isinstance(node, ast.Constant) and node.value is None)
 
 
-def _side_effects(definition: ast.FunctionDef | ast.ClassDef) -> set[str]:
-    """The module's names that a call may change."""
-    nodes = list(ast.walk(definition))
-    own = _stored(definition) | {node.arg for node in nodes if isinstance(node, ast.arg)}
-    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-    return declared | (_changed(definition) - own)
+class PythonReader(Expressions):
+    """Of the module's own statements, only those that give a name that `map` uses are read.
 
+    A variable that holds None has no value.
+    """
 
-class _Reader(Expressions):
-    """Of the module's own statements, only those that give a name that `map` uses are read."""
-
-    def __init__(self, source: str, module: ast.Module) -> None:
+    def __init__(self, source: str) -> None:
         super().__init__(source)
+        module = parse(source)
+        for node in ast.walk(module):
+            if isinstance(node, ast.Module | ast.FunctionDef):
+                node.body = list(map(_as_definition, node.body))
+        self._lists: dict[ast.FunctionDef, set[str]] = {}
+        self._alterable: set[str] = set()  # the lists that the code in hand may change
         self._locals: dict[ast.FunctionDef, set[str]] = {}
         self._closures: dict[ast.FunctionDef, dict[str, object]] = {}
         self._calling: list[ast.AST] = []
@@ -88,7 +84,7 @@ class _Reader(Expressions):
             name
             for statement in module.body
             if any(isinstance(node, ast.List | ast.ListComp) for node in ast.walk(statement))
-            for name in _stored(statement)
+            for name in stored(statement)
         }
         for statement in module.body:
             if isinstance(statement, ast.FunctionDef):
@@ -96,11 +92,11 @@ class _Reader(Expressions):
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 self._import(statement)
             elif isinstance(statement, ast.FunctionDef | ast.ClassDef):
-                for name in _side_effects(statement):
+                for name in side_effects(statement):
                     self._assignments[name].append(statement)
             else:
-                self._rebound |= _stored(statement)
-                for name in _stored(statement) | _changed(statement) | (_shared(statement) & lists):
+                self._rebound |= stored(statement)
+                for name in stored(statement) | changed(statement) | (shared(statement) & lists):
                     self._assignments[name].append(statement)
 
     def _import(self, statement: ast.Import | ast.ImportFrom) -> None:
@@ -109,12 +105,16 @@ class _Reader(Expressions):
             self._imports |= {name: prefix + name for name in STARRED.get(prefix, ())}
         self._imports |= {name.asname or name.name: prefix + name.name for name in statement.names}
 
+    @property
+    def functions(self) -> dict[str, ast.FunctionDef]:
+        return self._functions
+
     def function(self, signature: Signature) -> Function:
         if "map" not in self._functions:
             raise BadInput("the code defines no function named map")
         builder, function = self.builder, self._functions["map"]
         variables, given = signature.spec.variables, {}
-        defaulted = self._defaults(function).keys() - {
+        defaulted = defaults_of(function).keys() - {
             *signature.spec.parameters,
             *signature.spec.fixed,
         }
@@ -127,20 +127,18 @@ class _Reader(Expressions):
                     )
         with self._at(function):
             signature.complete(variables, builder.origin)
+        return Function("python", self.call(function, given, variables), signature.arguments)
+
+    def call(
+        self, function: ast.FunctionDef, given: Mapping[str, Value], outputs: Sequence[str]
+    ) -> Body:
+        with self._at(function):
             point = self._inline(function, given)
             values = point if isinstance(point, tuple) else (point,)
-            if len(values) != len(variables) or len(leaves(values)) != len(values):
-                raise self._refuse(f"must return ({', '.join(variables)})")
+            if len(values) != len(outputs) or len(leaves(values)) != len(values):
+                raise self._refuse(f"must return ({', '.join(outputs)})")
             results = tuple(map(self._numbers.coordinate, leaves(values)))
-        return Function("python", Body(tuple(builder.statements), results), signature.arguments)
-
-    def _defaults(self, function: ast.FunctionDef) -> dict[str, ast.expr]:
-        given = function.args
-        positional = zip(
-            reversed(given.posonlyargs + given.args), given.defaults[::-1], strict=False
-        )
-        named = zip(given.kwonlyargs, given.kw_defaults, strict=True)
-        return {argument.arg: value for argument, value in (*positional, *named) if value}
+        return Body(tuple(self.builder.statements), results)
 
     def _inline(self, function: ast.FunctionDef, given: Mapping[str, Value]) -> Value:
         builder, names = self.builder, [argument.arg for argument in arguments(function)]
@@ -151,22 +149,30 @@ class _Reader(Expressions):
                 name = self._qualified(getattr(decorator, "func", decorator))
                 if name.rpartition(".")[2] not in _HARMLESS_DECORATORS:
                     raise self._refuse("may change the types; remove it, or write the map in C")
-        defaults = self._defaults(function)
+        defaults = defaults_of(function)
         if not set(names) - defaults.keys() <= given.keys() <= set(names):
             raise self._refuse(f"needs the arguments {', '.join(names)[:80]}")
         if function not in self._locals:
-            self._locals[function] = {*_stored(function), *names, _RESULT}
+            self._locals[function] = {*stored(function), *names, _RESULT}
+            self._lists[function] = unshared_lists(function.body) - set(names)
 
         own = {name: object() for name in self._locals[function]}
 
         def run() -> Value:
-            values = {n: given[n] if n in given else self._value(defaults[n]) for n in names}
+            values = {
+                name: given[name] if name in given else self._value(defaults[name])
+                for name in names
+                if name in given or not _is_none(defaults[name])
+            }
+            self._alterable = self._lists[function]
             self._keys = self._closures.get(function, {}) | own
             for name, value in values.items():
                 builder.write(self._keys[name], value)
             with builder.landing() as end:
                 self._labels = {ast.Return: end}
                 self._block(function.body)
+            if not _returns(function):  # a procedure, which can only raise
+                return ()
             return builder.read(self._keys[_RESULT], "ends without returning a value")
 
         return self._framed(function, own, run)
@@ -174,26 +180,30 @@ class _Reader(Expressions):
     def _framed(self, owner: ast.AST, own: dict[str, object], run: Callable[[], Value]) -> Value:
         if owner in self._calling:
             raise self._refuse("is recursive; write a loop")
-        outer = self._keys, self._labels, self._functions
+        outer = self._keys, self._labels, self._functions, self._alterable
         self._keys, self._labels = {}, {}
         self._calling.append(owner)
         value = run()
         self._calling.pop()
         for key in own.values():
             self.builder.slots.pop(key, None)
-        self._keys, self._labels, self._functions = outer
+        self._keys, self._labels, self._functions, self._alterable = outer
         return value
 
     def _global(self, name: str) -> Value:
         match self._assignments.get(name):
             case None:
                 return self._numbers.constant(self._imports.get(name, name))
-            case [ast.Assign() | ast.AnnAssign() as statement] if name in _stored(statement):
-                own = {each: object() for each in _stored(statement)}
+            case [ast.Assign() | ast.AnnAssign() as statement, *filling] if (
+                name in stored(statement)
+                and all(isinstance(loop, ast.For) for loop in filling)
+                and (not filling or name in unshared_lists([statement, *filling]))
+            ):
+                own = {each: object() for part in (statement, *filling) for each in stored(part)}
 
                 def run() -> Value:
-                    self._keys = own
-                    self._statement(statement)
+                    self._keys, self._alterable = own, {name}
+                    self._block([statement, *filling])
                     return self.builder.read(self._keys[name])
 
                 return self._framed(statement, own, run)
@@ -206,6 +216,11 @@ class _Reader(Expressions):
         builder = self.builder
         with self._at(node):
             match node:
+                case ast.Assign(targets=targets, value=value) if _is_none(value) and all(
+                    isinstance(target, ast.Name) for target in targets
+                ):
+                    for name in stored(node):
+                        builder.slots.pop(self._keys[name], None)
                 case ast.Assign(targets=targets, value=value):
                     result = builder.stored(self._value(value))
                     for target in targets:
@@ -215,17 +230,22 @@ class _Reader(Expressions):
                 case ast.AugAssign(target=target):
                     sides = self._number(target), self._number(node.value)
                     self._assign(target, self._numbers.binary(node.op, *sides))
+                case ast.If(body=[ast.Raise() as failure], orelse=[]):
+                    passes = builder.apply(Op.NOT, self._test(node.test))
+                    with self._at(failure):
+                        builder.demand(passes, "is reached")
                 case ast.If():
                     arms = (partial(self._block, arm) for arm in (node.body, node.orelse))
                     builder.branch(self._test(node.test), *arms)
                 case ast.While(orelse=[]):
+                    self._let_grow(node)
                     builder.loop(
                         partial(self._round, partial(self._test, node.test), None, node.body)
                     )
                 case ast.For(orelse=[]):
-                    self._for(node)
+                    self._for(node, self._iterated(node.iter))
                 case ast.Return() | ast.Break() | ast.Continue() if type(node) in self._labels:
-                    if isinstance(node, ast.Return) and node.value:
+                    if isinstance(node, ast.Return) and node.value and not _is_none(node.value):
                         builder.write(self._keys[_RESULT], self._value(node.value))
                     builder.jump(self._labels[type(node)])
                 case ast.Assert():
@@ -244,6 +264,14 @@ class _Reader(Expressions):
                     pass
                 case ast.Expr(value=ast.Call(func=ast.Name(id="print"))):
                     pass
+                case ast.Expr(
+                    value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr=method)) as call
+                ) if method in (*GROWING, "reverse") and not call.keywords:
+                    self._alter(name, method, list(map(self._value, call.args)))
+                case ast.Expr(value=ast.Call(func=ast.Name(id=name)) as call) if (
+                    name in self._functions and not _returns(self._functions[name])
+                ):
+                    self._value(call)
                 case _:
                     raise self._refuse("is not supported")
 
@@ -251,13 +279,74 @@ class _Reader(Expressions):
         match target:
             case ast.Name(id=name):
                 self.builder.write(self._keys[name], value)
+                for leaf in leaves(self.builder.read(self._keys[name])):
+                    if leaf.op is Op.VAR:
+                        self.builder.names.setdefault(leaf.value, name)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
-                if not isinstance(value, tuple) or len(value) != len(parts):
+                if not isinstance(value, tuple) or len(self._containers.plain(value)) != len(parts):
                     raise self._refuse(f"needs {len(parts)} values")
                 for part, item in zip(parts, value, strict=True):
                     self._assign(part, item)
+            case ast.Subscript(value=ast.Name(id=name), slice=position):
+                self._alter(name, "assign", [self._value(position), value])
             case _:
-                raise self._refuse("may assign only to names; lists cannot be changed")
+                raise self._refuse("may assign only to a name, or to an item of a list")
+
+    def _alter(self, name: str, method: str, values: list[Value]) -> Value:
+        builder, containers = self.builder, self._containers
+        if name not in self._alterable or name not in self._keys:
+            raise self._refuse("changes a list that it did not make, or that has another name too")
+        old, result = builder.read(self._keys[name]), None
+        match method, values:
+            case "append", [item]:
+                new = containers.pushed(old, item, front=False)
+            case "insert", [Expr() as position, item] if position.is_const(0):
+                new = containers.pushed(old, item, front=True)
+            case "extend", [items]:
+                new = self._binary(ast.Add(), old, items)
+            case "assign", [position, item]:
+                new = containers.assigned(old, position, item)
+            case "reverse", []:
+                new = containers.flipped(old)
+            case "pop", []:
+                new, result = containers.popped(old)
+            case _:
+                raise self._refuse("is not supported")
+        builder.write(self._keys[name], new)
+        return () if result is None else result
+
+    def _let_grow(self, loop: ast.stmt) -> None:
+        for name, method in resized(loop).items():
+            slot = self.builder.slots.get(self._keys.get(name))
+            if slot and slot.value is not None:
+                growing = self._containers.growing(slot.value, flipped=method == "insert")
+                self.builder.slots[self._keys[name]] = slot._replace(value=growing)
+
+    def _comprehension(self, node: Comprehension, fold: str) -> Value:
+        """Reads the loops that it stands for."""
+        total = ast.Name(_TOTAL, ast.Load())
+        inner: ast.stmt = (
+            ast.AugAssign(total, ast.Add(), node.elt)
+            if fold == "sum"
+            else ast.Expr(ast.Call(ast.Attribute(total, "append", ast.Load()), [node.elt], []))
+        )
+        own = {_TOTAL: object()}
+        for part in reversed(node.generators):
+            for test in reversed(part.ifs):
+                inner = ast.If(test, [inner], [])
+            inner = ast.For(part.target, part.iter, [inner], [])
+            own |= {name: object() for name in stored(part.target)}
+        outer = self._keys, self._alterable
+        items = self._iterated(node.generators[0].iter)  # which Python reads in the outer scope
+        self._keys, self._alterable = self._keys | own, self._alterable - own.keys() | {_TOTAL}
+        self.builder.write(own[_TOTAL], self.builder.const(0, INT) if fold == "sum" else ())
+        assert isinstance(inner, ast.For)
+        self._for(ast.fix_missing_locations(ast.copy_location(inner, node)), items)
+        value = self.builder.read(own[_TOTAL])
+        for key in own.values():
+            self.builder.slots.pop(key, None)
+        self._keys, self._alterable = outer
+        return value
 
     def _round(
         self,
@@ -277,39 +366,30 @@ class _Reader(Expressions):
 
         self.builder.branch(test(), run, lambda: self.builder.jump(end))
 
-    def _for(self, node: ast.For) -> None:
-        builder = self.builder
-        start, stop, step, items = self._range(node.iter)
-        builder.write(counter := object(), start)
+    def _for(self, node: ast.For, items: Items) -> None:
+        """A loop that builds a list from a fixed number of items is unrolled."""
+        builder, known = self.builder, items.known
+        if known is not None and (changed(node) or not known):
+            with builder.landing() as end:
+
+                def once(item: Value) -> None:
+                    self._round(
+                        lambda: TRUE, partial(self._assign, node.target, item), node.body, end
+                    )
+
+                builder.block(self._containers.listed(items), once)
+            return
+        self._let_grow(node)
+        builder.write(counter := object(), items.start)
 
         def test() -> Expr:
             (position,) = leaves(builder.read(counter))
-            return builder.compare("<" if step > 0 else ">", position, stop)
+            return builder.compare("<" if items.step > 0 else ">", position, items.stop)
 
         def enter() -> None:
             (position,) = leaves(builder.read(counter))
-            self._assign(node.target, builder.element(items, position) if items else position)
-            builder.write(counter, builder.apply(Op.ADD, position, builder.const(step, INT)))
+            self._assign(node.target, items.at(position))
+            builder.write(counter, builder.apply(Op.ADD, position, builder.const(items.step, INT)))
 
         builder.loop(partial(self._round, test, enter, node.body))
         del builder.slots[counter]
-
-    def _range(self, node: ast.expr) -> tuple[Expr, Expr, int, tuple[Value, ...]]:
-        """The start, stop and step of a counter, and the items that it picks, if any."""
-        builder = self.builder
-        zero, one = builder.const(0, INT), builder.const(1, INT)
-        match node:
-            case ast.Call(func=ast.Name(id="reversed"), args=[inner]):
-                start, stop, step, items = self._range(inner)
-                if step != 1:
-                    raise self._refuse("may be reversed only with a step of 1")
-                last, before = (builder.let(builder.apply(Op.SUB, e, one)) for e in (stop, start))
-                return last, before, -1, items
-            case ast.Call(func=ast.Name(id="range"), args=args) if 1 <= len(args) <= 3:
-                bounds = [builder.let(self._numbers.integer(self._number(arg))) for arg in args]
-                start, stop, stride = [zero, *bounds, one] if len(args) == 1 else [*bounds, one][:3]
-                if stride.op is not Op.CONST or not stride.value:
-                    raise self._refuse("needs a constant step")
-                return start, stop, stride.value, ()
-        items = self._items(node)
-        return zero, builder.const(len(items), INT), 1, items

@@ -133,9 +133,10 @@ class Operations(Walker):
             return self._apply(path, Op.MUL if name == "shl" else Op.DIV, type, first, power)
         if name == "power" and (base := _known(first)) and base > 0:
             return self._power(path, base, last)
-        if name == "isqrt":
+        if name in ("isqrt", "icbrt"):
             first = self.bounded("a radicand is not negative", path, first, (0, 2**100))
-            root = reals.take_root(reals.exactly(Ratio(first.term), *first.span), 2)
+            radicand = reals.exactly(Ratio(first.term), *first.span)
+            root = reals.take_root(radicand, 2 if name == "isqrt" else 3)
             return self._floor(root)._replace(type=type)
         if name in ("and", "or", "xor"):
             return self._bits.combine(name, first, last)
