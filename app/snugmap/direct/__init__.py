@@ -1,0 +1,1 @@
+"""Verifies and lowers the functions that a model writes under the `direct` protocol."""

@@ -1,0 +1,318 @@
+"""Replies in the styles of large models. Each is right for the spec that its name begins with."""
+
+THINKING = """<think>
+Row i starts at i(i+1)/2. First try:
+```python
+def map(index, n):
+    return index // n, index % n
+```
+No, that is a box.
+</think>
+
+The rows start at **triangular numbers**, so solve $i(i+1)/2 \\le k$:
+
+```
+k = i * (i + 1) / 2 + j   =>   i = floor((sqrt(8k + 1) - 1) / 2)
+```
+
+### Code
+1. The function:
+
+   ```python
+   import math
+   from typing import Tuple
+
+   def map(index: int, n: int) -> Tuple[int, int]:
+       \"\"\"Row and column.
+
+       >>> map(4, 3)
+       (2, 1)
+       \"\"\"
+       if not isinstance(index, int) or isinstance(index, bool) or index < 0:
+           raise ValueError(f"bad index: {index}")
+       i = int((math.sqrt(8 * index + 1) - 1) / 2)
+       return (i, index - i * (i + 1) // 2)
+   ```
+
+2. Example usage:
+
+   ```python
+   for k in range(6):
+       print(k, map(k, 3))  # (0, 0), (1, 0), …
+   assert map(5, 3) == (2, 2)
+   ```
+"""
+
+LOWER_TRIANGLE = {
+    "thinking": THINKING,
+    "isqrt": """```python
+from math import isqrt
+
+def map(index, n):
+    i = (isqrt(8 * index + 1) - 1) // 2
+    return i, index - i * (i + 1) // 2
+```""",
+    "unfenced": """Sure! Here is the function you asked for:
+
+import math
+
+def find_point(n):
+    if n < 0:
+        return None  # not an index
+    root = math.isqrt(8 * n + 1)
+    row = (root - 1) >> 1
+    return (row, n - (row * (row + 1) >> 1))
+
+It runs in O(1) time, and doesn't loop.
+""",
+    "quarter": """
+def map(k, n):
+    if type(k) is not int:
+        raise TypeError
+    i = math.floor((2 * k + 0.25) ** 0.5 - 0.5)
+    return [i, int(k - i * (i + 1) / 2)]
+""",
+    "ceiling": """
+def map(k, n):
+    i = math.ceil((math.sqrt(8 * (k + 1) + 1) - 1) / 2) - 1
+    return i, k - math.comb(i + 1, 2)
+""",
+    "corrected": """
+tri = lambda t: t * (t + 1) // 2
+
+def _check(k):
+    assert k >= 0, "negative"
+
+def map(k, n):
+    _check(k)
+    i = int(math.sqrt(2 * k))
+    while tri(i) > k:
+        i -= 1
+    while tri(i + 1) <= k:
+        i += 1
+    return i, k - tri(i)
+""",
+    "bisection": """
+def map(k, n):
+    lo, hi = 0, n - 1
+    while lo < hi:
+        mid = (lo + hi + 1) // 2
+        if mid * (mid + 1) // 2 <= k:
+            lo = mid
+        else:
+            hi = mid - 1
+    return lo, k - lo * (lo + 1) // 2
+""",
+    "newton": """The helper:
+```py
+def int_sqrt(v):
+    x, y = v, (v + 1) // 2
+    while y < x:
+        x, y = y, (y + v // y) // 2
+    return x
+```
+And the map:
+```py
+def map(k, n):
+    i = (int_sqrt(8 * k + 1) - 1) // 2
+    return i, k - i * (i + 1) // 2
+""",
+}
+
+TETRAHEDRON = {
+    "icbrt": """
+def map(index):
+    i = icbrt(6 * index)
+    if i * (i + 1) * (i + 2) // 6 > index:
+        i -= 1
+    rest = index - i * (i + 1) * (i + 2) // 6
+    j = (isqrt(8 * rest + 1) - 1) >> 1
+    return (i, j, rest - j * (j + 1) // 2)
+""",
+    "rounded": """
+import math
+
+def tetra(t: int) -> int:
+    return t * (t + 1) * (t + 2) // 6
+
+def map(index: int, n: int):
+    if index == 0:
+        return (0, 0, 0)
+    layer = round((6 * index) ** (1 / 3))
+    while tetra(layer) > index:
+        layer -= 1
+    while tetra(layer + 1) <= index:
+        layer += 1
+    rest = index - tetra(layer)
+    row = int((math.sqrt(8 * rest + 1) - 1) // 2)
+    return layer, row, rest - row * (row + 1) // 2
+
+if __name__ == "__main__":
+    print([map(k, 4) for k in range(20)])
+""",
+    "doubling": """
+def index_to_point(k):
+    def through(layer):
+        return (layer + 1) * (layer + 2) * (layer + 3) // 6
+    left, right = 0, 1
+    while through(right) <= k:
+        right *= 2
+    while left < right:
+        middle = (left + right) >> 1
+        if through(middle) > k:
+            right = middle
+        else:
+            left = middle + 1
+    k -= through(left - 1) if left > 0 else 0
+    a, b, best = 0, left, 0
+    while a <= b:
+        m = a + (b - a) // 2
+        if m * (m + 1) // 2 <= k:
+            best, a = m, m + 1
+        else:
+            b = m - 1
+    return left, best, k - best * (best + 1) // 2
+""",
+}
+
+CONDENSED_PAIRS = {
+    "isqrt": """
+def map(k, n):
+    i = n - 2 - (math.isqrt(4 * n * (n - 1) - 8 * k - 7) - 1) // 2
+    return i, k + i + 1 - n * (n - 1) // 2 + (n - i) * (n - i - 1) // 2
+""",
+    "quadratic": """
+def map(k, n):
+    b = 2 * n - 1
+    i = int((b - math.sqrt(b * b - 8 * k)) / 2)
+    return i, k - i * (b - i) // 2 + i + 1
+""",
+    "bisection": """
+def map(k, n):
+    def before(i):
+        return i * n - i * (i + 1) // 2
+    lo, hi = 0, n - 1
+    while hi - lo > 1:
+        mid = (lo + hi) // 2
+        lo, hi = (mid, hi) if before(mid) <= k else (lo, mid)
+    return lo, k - before(lo) + lo + 1
+""",
+}
+
+SLIDING_WINDOW = {
+    "two_parts": """
+def map(index, n, w):
+    head = w * (w + 1) // 2
+    if index < head:
+        q = (math.isqrt(8 * index + 1) - 1) // 2
+        return q, index - q * (q + 1) // 2
+    row, column = divmod(index - head, w)
+    return w + row, row + 1 + column
+""",
+}
+
+STRIPE = {
+    "table": """
+def map(index, n):
+    if index == 0:
+        return 0, 0
+    i, offset = divmod(index, 5)
+    point = (i, i + ([0, 1][offset] if offset < 2 else offset))
+    return point
+""",
+}
+
+CROSS = {
+    "table": """
+CELLS = [(1, 0), (0, 1), (1, 1), (2, 1), (1, 2)]
+def map(index, level):
+    x = y = 0
+    for depth in range(level):
+        index, digit = divmod(index, 5)
+        dx, dy = CELLS[digit]
+        x += dx * 3 ** depth
+        y += dy * 3 ** depth
+    return x, y
+""",
+}
+
+MORTON = {
+    "sum": """
+def map(index, level):
+    x = sum(((index >> (2 * b)) & 1) << b for b in range(level))
+    y = sum(((index >> (2 * b + 1)) & 1) << b for b in range(level))
+    return x, y
+""",
+    "masks": """
+def compact(v):
+    v &= 0x5555555555555555
+    for shift, mask in ((1, 0x3333333333333333), (2, 0x0F0F0F0F0F0F0F0F), (4, 0x00FF00FF00FF00FF),
+                        (8, 0x0000FFFF0000FFFF), (16, 0xFFFFFFFF)):
+        v = (v | (v >> shift)) & mask
+    return v
+
+def map(index, level):
+    return compact(index), compact(index >> 1)
+""",
+}
+
+GASKET = {
+    "branches": """
+def map(index, level):
+    x, y, step = 0, 0, 1
+    while index > 0:
+        digit = index % 3
+        if digit == 1:
+            x += step
+        elif digit == 2:
+            y += step
+        step *= 2
+        index //= 3
+    return x, y
+""",
+    "digit_list": """
+def map(index, level=None):
+    moves = {0: (0, 0), 1: (1, 0), 2: (0, 1)}
+    digits = []
+    while index:
+        digits.append(index % 3)
+        index //= 3
+    point = [0, 0]
+    for digit in reversed(digits):
+        for axis in range(2):
+            point[axis] = 2 * point[axis] + moves[digit][axis]
+    return tuple(point)
+""",
+}
+
+MENGER = {
+    "comprehension": """
+KEPT = [(x, y, z) for z in range(3) for y in range(3) for x in range(3) if (x, y, z).count(1) < 2]
+
+def map(index, level):
+    x = y = z = 0
+    scale = 1
+    while index:
+        index, digit = divmod(index, len(KEPT))
+        dx, dy, dz = KEPT[digit]
+        x, y, z = x + dx * scale, y + dy * scale, z + dz * scale
+        scale *= 3
+    return x, y, z
+""",
+}
+
+RIGHT = {
+    f"{name}/{style}": reply
+    for name, styles in {
+        "lower_triangle": LOWER_TRIANGLE,
+        "tetrahedron": TETRAHEDRON,
+        "condensed_pairs": CONDENSED_PAIRS,
+        "sliding_window": SLIDING_WINDOW,
+        "stripe": STRIPE,
+        "cross": CROSS,
+        "morton": MORTON,
+        "gasket": GASKET,
+        "menger": MENGER,
+    }.items()
+    for style, reply in styles.items()
+}
