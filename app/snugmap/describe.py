@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from snugmap.errors import BadInput, NoMap, Unavailable
-from snugmap.pipeline import _spent
+from snugmap.pipeline import spent
 from snugmap.propose.attempt import REJECTED, Attempt, settle
 from snugmap.propose.interview import Interview
 from snugmap.propose.words import bracketed, left_out, name_for, question, read_draft, related, tidy
@@ -42,7 +42,7 @@ def draft_spec(service: Service, typed: str, progress: Progress = quiet) -> Draf
     return draft | {
         "model": model.name,
         "attempts": [_brief(attempt) for attempt in journal.attempts],
-        "energy": {"inference": _spent(journal.attempts)},
+        "energy": {"inference": spent(journal.attempts)},
     }
 
 

@@ -37,7 +37,7 @@ class Derivation:
     notes: list[str]
 
 
-def _spent(attempts: list[Attempt]) -> dict[str, Any]:
+def spent(attempts: list[Attempt]) -> dict[str, Any]:
     energies = [attempt.energy for attempt in attempts]
     metered = [energy.joules for energy in energies if energy.joules is not None]
     return {
@@ -74,7 +74,7 @@ class Pipeline:
                 theirs, inquiry = self._inquire(model)
         asked = [attempt for attempt in self.attempts if attempt.proposer == "llm"]
         verified = theirs if theirs and proposer == "llm" else self._with_solver(theirs)
-        inference = inquiry.energy if inquiry and shared else _spent(asked or self.attempts)
+        inference = inquiry.energy if inquiry and shared else spent(asked or self.attempts)
         for note in verified.candidate.notes:
             self._note(note)
         return Derivation(verified, inquiry, inference, self.notes)
@@ -131,12 +131,12 @@ class Pipeline:
                 raise
             else:
                 settle(self.attempts, ACCEPTED)
-                return verified, Inquiry(law, _spent(self.attempts))
+                return verified, Inquiry(law, spent(self.attempts))
         reason = f"the model found no map ({'; '.join(misses)})"
         if self.request.proposer == "llm":
             raise NoMap(reason)
         self._note(f"{reason}, so the solver is used")
-        return None, Inquiry(None, _spent(self.attempts)) if self.attempts else None
+        return None, Inquiry(None, spent(self.attempts)) if self.attempts else None
 
     def _interview(self, model: Model) -> Interview:
         self.verifier.progress(f"loading {model.name}")

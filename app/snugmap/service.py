@@ -8,9 +8,8 @@ from snugmap import __version__
 from snugmap.domain.laws import read_law
 from snugmap.domain.spec import Spec, read_spec, with_law
 from snugmap.errors import BadInput, NoMap, Unavailable
-from snugmap.hosted import HostedModel
+from snugmap.hosted import configured_model
 from snugmap.pipeline import Derivation, Inquiry, Pipeline
-from snugmap.propose.embedded import EmbeddedModel
 from snugmap.propose.model import Model
 from snugmap.request import Request
 from snugmap.settings import Settings
@@ -30,14 +29,7 @@ class Service:
 
     @cached_property
     def model(self) -> Model | None:
-        name = self.settings.model
-        if name is None:
-            return None
-        if self.settings.llm_url:
-            from snugmap.propose.server import ServerModel  # httpx is slow to import
-
-            return HostedModel(ServerModel(self.settings.llm_url, name, self.settings.llm_key))
-        return HostedModel(EmbeddedModel(name))
+        return configured_model(self.settings)
 
     def key(self, request: Request) -> str:
         return request.key(self.settings.model)

@@ -95,7 +95,8 @@ class Ends:
         """
         found = [*self._fit(self.affine), *self._loose()]
         if not (found or plain) and self.names:
-            found = [*self._polynomials(), *self._floors(period), *self._extremes(period)]
+            extremes = [*self._extremes(period, 0)] or [*self._extremes(period, self.slack)]
+            found = [*self._polynomials(), *self._floors(period), *extremes]
         return list(dict.fromkeys(found))
 
     def _polynomials(self) -> Iterator[str]:
@@ -151,7 +152,7 @@ class Ends:
             if low <= high and len(set(gaps)) > 1:
                 yield from (written([*slopes, end], [*names, ""]) for end in (low, high))
 
-    def _extremes(self, period: int) -> Iterator[str]:
+    def _extremes(self, period: int, slack: int) -> Iterator[str]:
         """The lesser or the greater of two formulas, each of which is tight on some rows."""
         arms = list(self._planes())
         for text, divisor, values in self._remainders([period] * (1 < period <= 16), 1):
@@ -159,11 +160,11 @@ class Ends:
             arms.append(([1], [f"{text} % {divisor}"], gaps))
         every_row = (1 << len(self.rows)) - 1
         for word, tightest, sign in (("max", min, 1), ("min", max, -1)):
-            room = max(0, sign * self.slack)
+            room = max(0, sign * slack)
             tight = []
             for slopes, names, gaps in arms:
                 constant = tightest(gaps) + sign * room
-                met = (abs(gap + sign * room - constant) <= abs(self.slack) for gap in gaps)
+                met = (abs(gap + sign * room - constant) <= abs(slack) for gap in gaps)
                 rows = sum(1 << n for n, is_met in enumerate(met) if is_met)
                 tight.append((rows, written([*slopes, constant], [*names, ""])))
             pairs = (

@@ -74,7 +74,7 @@ class _End(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _ends(law: Rows) -> list[_End]:
-    """Strides and offsets cost nothing: a bound may also be stated in steps along the outer rows."""
+    """Strides and offsets cost nothing, since a bound may be stated in steps along the rows."""
     ends = []
     steps: dict[str, Poly] = {}
     for depth, sweep in enumerate(law.sweeps):
@@ -112,11 +112,16 @@ def _copy_doubts(law: SelfSimilar, points: Sequence[Point]) -> Iterator[str]:
             yield f"{law.coordinates[axis]} does not pass the first block"
 
 
-def _row_doubts(law: Rows, points: Sequence[Point]) -> Iterator[str]:
-    """A row's start is seen with its first point, and its end only with the next row's."""
+def _visits(law: Rows, points: Sequence[Point]) -> list[Values]:
     visits = [dict(zip(law.coordinates, point, strict=True)) for point in points]
     if law.sweeps[0].name == KEY:
-        visits = [values | {KEY: evaluate(law.key, values)} for values in visits]
+        return [values | {KEY: evaluate(law.key, values)} for values in visits]
+    return visits
+
+
+def _row_doubts(law: Rows, points: Sequence[Point]) -> Iterator[str]:
+    """A row's start is seen with its first point, and its end only with the next row's."""
+    visits = _visits(law, points)
     for name in law.coordinates:
         if len({values[name] for values in visits}) < 2:
             yield f"{name} never changes (if it never will, leave that column out)"
@@ -129,12 +134,12 @@ def _row_doubts(law: Rows, points: Sequence[Point]) -> Iterator[str]:
         outer = [sweep.name for sweep in law.sweeps[: end.depth]]
         rows = list({tuple(values[name] for name in outer): values for values in visits}.values())
         rows = rows[:-1] if end.word == "last" else rows
-        if not _is_confirmed(end, rows):
+        if not _is_confirmed(law, end, rows):
             bound = f"the {end.word} {law.sweeps[end.depth].name}, `{end.text}`"
             yield f"{bound}, is seen in only {len(rows)} row{'s' * (len(rows) != 1)}"
 
 
-def _is_confirmed(end: _End, rows: Sequence[Values]) -> bool:
+def _is_confirmed(law: Rows, end: _End, rows: Sequence[Values]) -> bool:
     """By more rows than it has numbers, in which each of its parts makes a difference."""
     if len(rows) <= end.size:
         return False
@@ -142,9 +147,23 @@ def _is_confirmed(end: _End, rows: Sequence[Values]) -> bool:
     for atom in (atom for atom in poly.atoms if atom.kind != "select"):
         value = to_expr(Poly.of(atom))
         needed = min(len(poly.along(atom)), end.size) + 1 if atom.kind == "var" else _THRICE
-        if len({evaluate(value, row) for row in rows}) < needed:
+        seen = {evaluate(value, row) for row in rows}
+        if len(seen) < needed and len(seen) != _all_values(law, value):
             return False
     return all(_both_ways(node, rows) for node in formula(end.text, list(rows[0])).nodes())
+
+
+def _all_values(law: Rows, value: Expr) -> int | None:
+    """How many an inner coordinate, or a formula of some, ever takes. None if that may grow."""
+    steady: dict[str, range] = {}
+    for sweep, (lower, upper) in zip(law.sweeps[1:], law.bounds[1:], strict=True):
+        if upper and not lower.names() | upper.names():
+            first, last = evaluate(lower, {}), evaluate(upper, {})
+            steady[sweep.name] = range(first, last + (1 if sweep.step > 0 else -1), sweep.step)
+    if not (names := sorted(value.names())) or not steady.keys() >= {*names}:
+        return None
+    places = product(*(steady[name] for name in names))
+    return len({evaluate(value, dict(zip(names, place, strict=True))) for place in places})
 
 
 def _both_ways(node: Expr, rows: Sequence[Values]) -> bool:
