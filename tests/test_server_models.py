@@ -138,7 +138,8 @@ def test_missing_usage_is_unknown(model_server, model, usage):
     [
         ([error(429, "slow down", Retry_After="7")], [7]),
         ([error(429, "slow down", Retry_After="soon")] * 2, [0.5, 1]),
-        ([error(503, "server busy", Retry_After="20")], [20]),
+        ([error(503, "unavailable", Retry_After="20")], [20]),
+        ([error(503, "server busy, please try again.")] * 4, [0.5, 1, 2, 4]),
         ([error(503, "Loading model")] * 20, [0.5, 1, 2, 4, *[8] * 16]),
         ([(502, "<h1>Bad Gateway</h1>"), None], [0.5, 1]),
     ],

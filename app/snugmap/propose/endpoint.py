@@ -46,10 +46,11 @@ def _asked_pause(response: httpx.Response) -> float | None:
 
 
 def _patience(response: httpx.Response) -> float:
-    status = response.status_code
-    if status == 503 and "loading" in response.text.lower():
+    """With 503, llama.cpp says that it is loading, and Ollama that it is busy."""
+    status, told = response.status_code, response.text.lower()
+    if status == 503 and "loading" in told:
         return _LOADING_SECONDS
-    if status == 429 or (status >= 500 and "retry-after" in response.headers):
+    if status == 429 or (status >= 500 and ("busy" in told or "retry-after" in response.headers)):
         return _BUSY_SECONDS
     return _FAULT_SECONDS if status >= 500 or status == 408 else 0
 
