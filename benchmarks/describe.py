@@ -13,13 +13,14 @@ import statistics
 import time
 from collections import Counter
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 
 from snugmap.cli.common import open_service
 from snugmap.describe import draft_spec
 from snugmap.domain.build import domain_of, same_meaning
 from snugmap.domain.catalogue import catalogue_files
+from snugmap.domain.curved import is_curved
 from snugmap.domain.spec import load_spec, read_spec
 from snugmap.errors import NoMap
 from snugmap.propose.words import read_draft
@@ -41,6 +42,14 @@ def positive(spec):
     return domain_of(replace(spec, assume=" and ".join(f"{p} >= 1" for p in spec.parameters)))
 
 
+def agree(one, other):
+    """Curved sets have no decision procedure, so they are compared at small sizes."""
+    if not (is_curved(one.spec) and is_curved(other.spec)):
+        return same_meaning(one, other)
+    sizes = product(range(1, 8), repeat=len(one.spec.parameters))
+    return all(one.points(s, one.count(s)) == other.points(s, other.count(s)) for s in sizes)
+
+
 def is_right(draft, reference, words):
     if draft.cells or reference.cells:
         return (draft.scale, {*draft.cells}) == (reference.scale, {*reference.cells})
@@ -48,7 +57,7 @@ def is_right(draft, reference, words):
         return False
     named = set(re.findall(r"\w+", words))
     return any(
-        same_meaning(positive(replace(draft, parameters=names)), positive(reference))
+        agree(positive(replace(draft, parameters=names)), positive(reference))
         for names in permutations(draft.parameters)
         if all(a == b or b not in named for a, b in zip(names, reference.parameters, strict=True))
     )
