@@ -147,23 +147,18 @@ def _is_confirmed(law: Rows, end: _End, rows: Sequence[Values]) -> bool:
     for atom in (atom for atom in poly.atoms if atom.kind != "select"):
         value = to_expr(Poly.of(atom))
         needed = min(len(poly.along(atom)), end.size) + 1 if atom.kind == "var" else _THRICE
-        seen = {evaluate(value, row) for row in rows}
-        if len(seen) < needed and len(seen) != _all_values(law, value):
+        if len({evaluate(value, row) for row in rows}) < needed and value.names() - _steady(law):
             return False
     return all(_both_ways(node, rows) for node in formula(end.text, list(rows[0])).nodes())
 
 
-def _all_values(law: Rows, value: Expr) -> int | None:
-    """How many an inner coordinate, or a formula of some, ever takes. None if that may grow."""
-    steady: dict[str, range] = {}
-    for sweep, (lower, upper) in zip(law.sweeps[1:], law.bounds[1:], strict=True):
-        if upper and not lower.names() | upper.names():
-            first, last = evaluate(lower, {}), evaluate(upper, {})
-            steady[sweep.name] = range(first, last + (1 if sweep.step > 0 else -1), sweep.step)
-    if not (names := sorted(value.names())) or not steady.keys() >= {*names}:
-        return None
-    places = product(*(steady[name] for name in names))
-    return len({evaluate(value, dict(zip(names, place, strict=True))) for place in places})
+def _steady(law: Rows) -> set[str]:
+    """The coordinates that run alike in every outermost row, so that one shows all their values."""
+    steady: set[str] = set()
+    for sweep, bounds in zip(law.sweeps[1:], law.bounds[1:], strict=True):
+        if all(bound and bound.names() <= steady for bound in bounds):
+            steady.add(sweep.name)
+    return steady
 
 
 def _both_ways(node: Expr, rows: Sequence[Values]) -> bool:
