@@ -202,37 +202,50 @@ def checker_source(domain: AnyDomain) -> str:
 
 
 def _prefix_opening(domain: PrefixDomain) -> str:
-    """The size is the shape's largest, then whether there are any points, and then the last one.
+    """The size is the shape's, then whether there are any points, and then the last one.
 
     That is the header's own, which the windows and the count of the box then put to the test.
     """
-    largest = domain.stages(64)[-1].size
-    keep = (f"size->value[{n}] = last.{x};" for n, x in enumerate(domain.spec.variables, 2))
+    narrow, wide = domain.stages(64)[0], domain.stages(64)[-1]
+    size = f"parameters[0] <= {narrow.reach}ll ? {(*narrow.size, 0)[0]} : {(*wide.size, 0)[0]}"
     lines = [
         "if (!$_init(domain, parameters[0])) return false;",
         "const $_point last = $_map(domain, domain->count - (domain->count > 0));",
-        f"size->value[0] = {largest[0] if largest else 0}, size->value[1] = domain->count > 0;",
-        *keep,
+        f"size->value[0] = {size}, size->value[1] = domain->count > 0;",
+        *(f"size->value[{n}] = last.{x};" for n, x in enumerate(domain.spec.variables, 2)),
         "return true;",
     ]
     return "\n    ".join(lines)
 
 
 def _prefix_tests(domain: PrefixDomain) -> str:
-    shape, law = domain.shape, domain.law
-    if isinstance(law, SelfSimilar):
-        tests = ordinal_source(law, domain.stages(64)[-1].size[0])
-        tests += _test("lawful", "snugmap_ordinal(a) != 0")
-        if isinstance(shape, SortedFractal):
-            tests += spec_tests(shape, precedes=shape.before)
-        else:
-            tests += _test("precedes", "snugmap_ordinal(a) < snugmap_ordinal(b)")
+    shape = domain.shape
+    if isinstance(shape, FractalDomain):
+        tests = _ordinal_tests(domain)
     else:
-        assert not isinstance(shape, FractalDomain)
         tests = spec_tests(shape, lawful=shape.where, precedes=shape.before)
     last = ", ".join(f"size.value[{n + 2}]" for n in range(len(domain.coordinates)))
-    within = "size.value[1] && snugmap_lawful(size, a) && !snugmap_precedes(size, last, a)"
+    within = "(size.value[1] != 0) & snugmap_lawful(size, a) & !snugmap_precedes(size, last, a)"
     return tests + _test("member", within, f"const $_point last = {{{last}}};")
+
+
+def _ordinal_tests(domain: PrefixDomain) -> str:
+    """Most counts fit 32 bits, where fewer digits are read and a compiler can vectorise."""
+    assert isinstance(domain.law, SelfSimilar)
+    (narrow,), (wide,) = domain.stages(64)[0].size, domain.stages(64)[-1].size
+    tests = (
+        f"#define SNUGMAP_NARROW (size.value[0] <= {narrow} && domain.shape.level <= {narrow})\n"
+    )
+    tests += ordinal_source(domain.law, {"narrow": narrow, "wide": wide})
+
+    def by_width(text: str) -> str:
+        arms = (text.replace("@", f"snugmap_{width}_ordinal") for width in ("narrow", "wide"))
+        return f"size.value[0] <= {narrow} ? {' : '.join(arms)}"
+
+    tests += _test("lawful", by_width("@(a) != 0"))
+    if isinstance(domain.shape, SortedFractal):
+        return tests + spec_tests(domain.shape, precedes=domain.shape.before)
+    return tests + _test("precedes", by_width("@(a) < @(b)"))
 
 
 def _test(name: str, text: str, first: str = "(void)size;") -> str:

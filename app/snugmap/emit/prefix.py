@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from snugmap.domain.fields import MAX_GRID
 from snugmap.domain.fractal import place
 from snugmap.domain.laws import SelfSimilar
 from snugmap.emit.helpers import C_TYPES, Helpers, literal
 from snugmap.emit.render import indented
 from snugmap.ir.expr import Table, Type
 from snugmap.ir.prefix import PrefixProgram
-
-_MAX_CODES = 4096
 
 _TYPES = """\
 typedef {index} $_index;
@@ -92,18 +91,27 @@ def prefix_parts(
     return [types, *([_moves(names)] if moved else [])], functions
 
 
-def ordinal_source(law: SelfSimilar, level: int) -> str:
-    """`snugmap_ordinal`: one more than a point's index in digit order, or 0 for a stranger.
+def ordinal_source(law: SelfSimilar, levels: dict[str, int]) -> str:
+    """For each level, by name: one more than a point's index in digit order, or 0 for a stranger.
 
-    It reads the digits in blocks, from tables that are filled by the fractal's definition.
+    The digits are read in blocks, from tables that are filled by the fractal's definition.
     """
-    names, cells, helpers = law.coordinates, law.sorted_cells, Helpers()
-    most = max(n for n in range(1, 13) if n == 1 or law.scale ** (n * len(names)) <= _MAX_CODES)
-    lines = [
-        f"unsigned {x} = (unsigned)point.{x} - {literal(shift, Type.U32)};"
-        for x, shift in zip(names, law.shift(level), strict=True)
-    ]
-    lines += ["unsigned entry, found = 1;", "unsigned long long ordinal = 1;"]
+    helpers = Helpers()
+    functions = []
+    for name, level in levels.items():
+        type = Type.U32 if len(law.cells) ** level <= Type.U32.high else Type.U64
+        head = f"SNUGMAP_INLINE {C_TYPES[type]} snugmap_{name}_ordinal($_point point) {{"
+        functions += [head, *indented(_ordinal(law, level, type, helpers)), "}\n"]
+    tables = (text.replace("$", "snugmap") for text in helpers.definitions.values())
+    return "\n".join([*tables, *functions])
+
+
+def _ordinal(law: SelfSimilar, level: int, type: Type, helpers: Helpers) -> Iterator[str]:
+    names, cells = law.coordinates, law.sorted_cells
+    most = max(n for n in range(1, 16) if law.scale ** (n * len(names)) <= MAX_GRID)
+    for x, shift in zip(names, law.shift(level), strict=True):
+        yield f"unsigned {x} = (unsigned)point.{x} - {literal(shift, Type.U32)};"
+    yield from ("unsigned entry, found = 1;", f"{C_TYPES[type]} ordinal = 1;")
     for done in range(0, level, most):
         digits = min(most, level - done)
         side = law.scale**digits
@@ -111,16 +119,9 @@ def ordinal_source(law: SelfSimilar, level: int) -> str:
         for index in range(len(cells) ** digits):
             block = place(cells, law.scale, index, digits)
             entries[sum(x * side**axis for axis, x in enumerate(block))] = index + 1
-        table = helpers.table(Table(f"block{digits}", entries), Type.U32)
+        table = helpers.table(Table(f"block{digits}", entries), Type.U32).replace("$", "snugmap")
         code = " + ".join(f"{x} % {side}u * {side**axis}u" for axis, x in enumerate(names))
-        lines += [
-            f"entry = {table}((int)({code})), found &= entry != 0;",
-            f"ordinal += (entry - 1) * {len(cells) ** done}ull;",
-            ", ".join(f"{x} /= {side}u" for x in names) + ";",
-        ]
-    lines.append(f"return found & !({' | '.join(names)}) ? ordinal : 0;")
-    head = "SNUGMAP_INLINE unsigned long long snugmap_ordinal($_point point) {"
-    tables = [text.replace("$", "snugmap") for text in helpers.definitions.values()]
-    return "\n".join(
-        [*tables, head, *(line.replace("$", "snugmap") for line in indented(lines)), "}\n"]
-    )
+        yield f"entry = {table}((int)({code})), found &= entry != 0;"
+        yield f"ordinal += (entry - 1) * {literal(len(cells) ** done, type)};"
+        yield ", ".join(f"{x} /= {side}u" for x in names) + ";"
+    yield f"return found & !({' | '.join(names)}) ? ordinal : 0;"

@@ -6,7 +6,7 @@ from itertools import count, groupby, islice, pairwise, permutations, product
 from operator import mul, sub
 
 from snugmap.domain.fields import COORDINATES, MAX_GRID, Cell
-from snugmap.domain.laws import KEY, PointLaw, Rows, SelfSimilar, Sweep
+from snugmap.domain.laws import KEY, PointLaw, Rows, SelfSimilar, Sweep, grouped
 from snugmap.domain.points import Point
 from snugmap.errors import NoMap
 from snugmap.propose.row_ends import Ends, written
@@ -48,7 +48,19 @@ def _nests(points: list[Point]) -> list[Rows]:
         if len(used := [sign for sign in signs if sign]) > 1 and used[0] == 1:
             sums = [sum(map(mul, signs, point)) for point in points]
             laws += _Nests({KEY: sums} | columns, plain).along(written(signs, names))
+    for over, values in _periods(columns["x"]) if len(names) == 1 else ():
+        laws += _Nests({KEY: values} | columns, True).along(over)
     return laws
+
+
+def _periods(line: Sequence[int]) -> Iterator[tuple[str, list[int]]]:
+    """On a line, a row ends where the step first changes. Gives the row of each point."""
+    steps = [after - before for before, after in pairwise(line)]
+    length = next((n for n, step in enumerate(steps, 1) if step != steps[0]), 0)
+    if period := line[length] - line[0]:
+        sign = 1 if period > 0 else -1
+        offset = grouped(written([sign, -sign * line[0]], ["x", ""]))
+        yield f"{offset} // {abs(period)}", [(x - line[0]) // period for x in line]
 
 
 def _step(rows: Iterable[list[int]]) -> int | None:
