@@ -316,3 +316,137 @@ RIGHT = {
     }.items()
     for style, reply in styles.items()
 }
+
+HILBERT = """This is the Hilbert curve. Its orientation flips with the order, so I use an even one.
+
+```python
+def rotate(side, x, y, rx, ry):
+    if ry == 0:
+        if rx == 1:
+            x, y = side - 1 - x, side - 1 - y
+        return y, x
+    return x, y
+
+def d2xy(side, d):
+    x = y = 0
+    s = 1
+    while s < side:
+        rx = 1 & (d // 2)
+        ry = 1 & (d ^ rx)
+        x, y = rotate(s, x, y, rx, ry)
+        x += s * rx
+        y += s * ry
+        d //= 4
+        s *= 2
+    return x, y
+
+def map(index):
+    side = 1
+    while side * side <= index:
+        side *= 4
+    return d2xy(side, index)
+```
+"""
+
+HILBERT_BY_STATES = """
+TURNS = {
+    "a": [(0, 0, "d"), (0, 1, "a"), (1, 1, "a"), (1, 0, "b")],
+    "b": [(1, 1, "c"), (0, 1, "b"), (0, 0, "b"), (1, 0, "a")],
+    "c": [(1, 1, "b"), (1, 0, "c"), (0, 0, "c"), (0, 1, "d")],
+    "d": [(0, 0, "a"), (1, 0, "d"), (1, 1, "d"), (0, 1, "c")],
+}
+
+def map(index, order=8):
+    x, y, state = 0, 0, "a"
+    for level in range(order - 1, -1, -1):
+        dx, dy, state = TURNS[state][(index >> (2 * level)) & 3]
+        x, y = (x << 1) | dx, (y << 1) | dy
+    return x, y
+"""
+
+SPIRAL = """
+import math
+
+def map(index):
+    if index == 0:
+        return (0, 0)
+    ring = math.ceil((math.sqrt(index + 1) - 1) / 2)
+    side, step = divmod(index - (2 * ring - 1) ** 2, 2 * ring)
+    if side == 0:
+        return (ring, step - ring + 1)
+    elif side == 1:
+        return (ring - 1 - step, ring)
+    elif side == 2:
+        return (-ring, ring - 1 - step)
+    else:
+        return (step - ring + 1, -ring)
+"""
+
+SPIRAL_RANK = """
+def rank(x, y):
+    ring = max(abs(x), abs(y))
+    last = (2 * ring + 1) ** 2 - 1
+    if y == -ring:
+        return last - (ring - x)
+    if x == -ring:
+        return last - 2 * ring - (y + ring)
+    if y == ring:
+        return last - 4 * ring - (x + ring)
+    return last - 6 * ring - (ring - y)
+"""
+
+ZIGZAG = """
+def map(k):
+    d = (math.isqrt(8 * k + 1) - 1) // 2
+    t = k - d * (d + 1) // 2
+    return (t, d - t) if d % 2 == 0 else (d - t, t)
+"""
+
+# Rows of 8, each in the order of a Gray code.
+GRAY_ROWS = """
+def map(k):
+    row, t = divmod(k, 8)
+    return (t ^ (t >> 1) ^ (row & 7), row)
+"""
+
+GRAY_ROWS_RANK = """
+def rank(x, y):
+    code, t = x ^ (y & 7), 0
+    while code:
+        t ^= code
+        code >>= 1
+    return 8 * y + t
+"""
+
+GASKET_BY_ROWS = """
+def map(k):
+    # The first 2^m rows hold 3^m points, and the next 2^m hold two copies of each of those rows.
+    m = 0
+    while 3 ** (m + 1) <= k:
+        m += 1
+    y, copies = 0, 1
+    for bit in range(m, -1, -1):
+        if k >= copies * 3 ** bit:
+            k -= copies * 3 ** bit
+            y |= 1 << bit
+            copies *= 2
+    x, rest = 0, y
+    while rest:
+        lowest = rest & -rest
+        x += lowest * (k & 1)
+        k, rest = k >> 1, rest ^ lowest
+    return x, y
+"""
+
+GASKET_WALK = """
+def map(k):
+    y = 0
+    while k >= 2 ** bin(y).count("1"):
+        k -= 2 ** bin(y).count("1")
+        y += 1
+    for x in range(y + 1):
+        if x & y == x:
+            if k == 0:
+                return x, y
+            k -= 1
+"""

@@ -1,21 +1,21 @@
-"""Functions as a model writes them: read, proved, and never executed."""
+"""Functions as a model writes them for a spec: read, lowered, proved, and never executed."""
+
+import json
+import time
 
 import pytest
 
-from snugmap import stages
-from snugmap.errors import NoMap, Unavailable
-from support import SPECS, TRIANGLE, bundle, derive, service
+from replies import RIGHT
+from snugmap.budget import Budget
+from snugmap.direct import known
+from snugmap.direct.drafting import draft
+from snugmap.errors import BadInput, NoMap, Unavailable
+from snugmap.ir.program import Loop, statements_in
+from snugmap.request import Request
+from support import SPECS, TRIANGLE, derive, saved, service, snugmap
 
-ROOT_OF_TRIANGLE = """Rows start at triangular numbers.
-```python
-from math import isqrt
-
-def map(index, n):
-    \"\"\"Row and column.\"\"\"
-    i = (isqrt(8 * index + 1) - 1) // 2
-    return i, index - i * (i + 1) // 2
-```
-"""
+ROOT = RIGHT["lower_triangle/isqrt"]
+WRONG = ROOT.replace("- 1)", "+ 1)")
 ROW_WALK = """
 def map(index, n):
     i = 0
@@ -24,104 +24,60 @@ def map(index, n):
         i += 1
     return i, index
 """
-RIGHT = {
-    "lower_triangle": ROOT_OF_TRIANGLE,
-    "condensed_pairs": """
-def map(k, n):
-    i = n - 2 - (math.isqrt(4 * n * (n - 1) - 8 * k - 7) - 1) // 2
-    return i, k + i + 1 - n * (n - 1) // 2 + (n - i) * (n - i - 1) // 2
-""",
-    "tetrahedron": """
-def map(index):
-    i = icbrt(6 * index)
-    if i * (i + 1) * (i + 2) // 6 > index:
-        i -= 1
-    rest = index - i * (i + 1) * (i + 2) // 6
-    j = (isqrt(8 * rest + 1) - 1) >> 1
-    return (i, j, rest - j * (j + 1) // 2)
-""",
-    "stripe": """
-def map(index, n):
-    if index == 0:
-        return 0, 0
-    i, offset = divmod(index, 5)
-    point = (i, i + ([0, 1][offset] if offset < 2 else offset))
-    return point
-""",
-    "cross": """
-CELLS = [(1, 0), (0, 1), (1, 1), (2, 1), (1, 2)]
-def map(index, level):
-    x = y = 0
-    for depth in range(level):
-        index, digit = divmod(index, 5)
-        dx, dy = CELLS[digit]
-        x += dx * 3 ** depth
-        y += dy * 3 ** depth
-    return x, y
-""",
-    "morton": """
-def map(index, level):
-    x = y = 0
-    for depth in range(1, level + 1):
-        x += index % 2 * 2 ** (depth - 1)
-        y += index // 2 % 2 * 2 ** (depth - 1)
-        index //= 4
-    return x, y
-""",
-    "gasket": """
-def map(index, level):
-    x, y, step = 0, 0, 1
-    while index > 0:
-        digit = index % 3
-        if digit == 1:
-            x += step
-        elif digit == 2:
-            y += step
-        step *= 2
-        index //= 3
-    return x, y
-""",
-}
+AFFINE = [name for name in RIGHT if not SPECS[name.split("/")[0]].cells]
 
 
-def drafted(name, code, bits=32):
-    candidate, _ = stages.draft(SPECS[name], bits, {"protocol": "direct", "reply": code})
-    if isinstance(candidate, NoMap):
-        raise candidate
-    return candidate
+def drafted(name, reply, bits=64):
+    return draft(SPECS[name.split("/")[0]], bits, reply, False)
 
 
-@pytest.mark.parametrize("bits", [32, 64])
-@pytest.mark.parametrize("name", RIGHT)
-def test_right_functions_are_proved_and_run(name, bits, tmp_path):
-    spec, candidate = SPECS[name], drafted(name, RIGHT[name], bits)
-    verdict = stages.proof(spec, candidate.program)
-    assert (verdict.outcome, verdict.claim) == ("proved", "")
-    assert candidate.complexity == ("O(log N)" if spec.cells else "O(1)")
-    assert stages.enumeration(bundle(spec, candidate.program), "cpu", tmp_path, False)["indices"]
+@pytest.mark.parametrize("name", AFFINE)
+def test_roots_and_searches_become_proved_code_without_loops(name):
+    found = drafted(name, RIGHT[name], bits=32 if AFFINE.index(name) % 3 == 1 else 64)
+    assert found.theirs, found.lowering
+    assert not any(isinstance(s, Loop) for s in statements_in(found.theirs.program.map))
+    assert found.theirs.complexity == "O(1)"
+    assert known.prove_lowered(found).outcome == "proved"
+    if not name.startswith("sliding_window"):  # which divides by w
+        assert found.theirs.cost <= 1.35 * found.ours.cost
+
+
+@pytest.mark.parametrize("name", [name for name in RIGHT if name not in AFFINE])
+def test_digit_loops_are_served_as_table_reads(name):
+    found = drafted(name, RIGHT[name], bits=32)
+    assert found.theirs is None
+    assert found.indices > 2**16
+    assert "while" not in found.ours.map_function()
+
+
+def test_a_digit_loop_is_proved_as_it_is_written():
+    assert known.prove_written(drafted("gasket", RIGHT["gasket/branches"], 32)).outcome == "proved"
 
 
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
-        (ROW_WALK, "not O\\(1\\) or O\\(log N\\)"),
+        (ROW_WALK, r"right, but it is not O\(1\) or O\(log N\): at n=.* walks rows"),
         (
             ROW_WALK.replace("while index > i:", "for row in range(n):\n      if index > i:"),
-            "not O\\(1\\)",
+            "not O",
         ),
-        (
-            ROOT_OF_TRIANGLE.replace("- 1)", "+ 1)"),
-            r"at n=1, index 0 gives \(1, -1\), where \(0, 0\)",
-        ),
-        ("I cannot help with that.", "line 1: invalid syntax"),
-        ("x = 1", "no function named map"),
-        ("def map(k, n):\n    return k", "must give 2 coordinates"),
-        ("def map(k, n):\n    k += 1", "without returning"),
-        ("def map(k, n):\n    return k // (n - n), 0", "zero"),
-        ("def map(k, n):\n    return [1, 2][5], 0", "outside a table"),
+        (WRONG, r"at n=1, index 0 gives \(1, -1\), where \(0, 0\) is right"),
+        (ROOT.replace("8 * index", "8 * (index % 2**33)"), "index 8589934592 gives"),
+        (ROOT.replace("return i,", "return i + (index == 5000000123),"), "index 5000000123 gives"),
+        (ROOT.replace("    i =", "    assert index < 10**9\n    i ="), "1000000000 fails: line 4"),
+        (RIGHT["lower_triangle/bisection"].replace("n - 1", "min(n, 70000)"), "index 2450105001"),
+        ("I cannot help with that.", "no function named map"),
+        (f"<think>{ROOT}", "no function named map"),
+        ("def map(k, n):\n    return (k,", "line 2: .* never closed"),
+        ("def map(k, n):\n    return k", r"must return \(i, j\)"),
+        ("def map(k, n, w):\n    return k, w", "takes 3 arguments, and must take 2"),
+        ("def map(k, n):\n    return k // (n - n), 0", "line 2: .* divides by zero"),
+        ("def map(k, n):\n    return [1, 2][5], 0", "raises IndexError"),
         ("def map(k, n):\n    while True:\n        k += 1\n    return k, k", "still running"),
-        ("def map(k, n):\n    return 9 ** 9 ** 9, 0", "outside a table"),
+        ("def map(k, n):\n    return 9 ** 9 ** 9, 0", "without bound"),
         ("def map(k, n):\n" + "    k = k * k + 2\n" * 40 + "    return k, 0", "without bound"),
+        ("def map(k, n):\n    return map(k - 1, n)", "is recursive; write a loop"),
         ("def map(k, n):\n    return __import__('os').getpid(), 0", "line 2: .* is not supported"),
     ],
     ids=lambda value: value[-25:],
@@ -131,36 +87,101 @@ def test_other_replies_are_rejected_with_a_reason(code, reason):
         drafted("lower_triangle", code)
 
 
+def test_rounding_is_a_fault_at_small_sizes_and_a_caveat_at_large_ones():
+    coarse = ROOT.replace(
+        "(isqrt(8 * index + 1) - 1) // 2", "int((sqrt(8 * index + 1) + 2**30 - 1) / 2) - 2**29"
+    )
+    assert "floats round wrongly" in drafted("lower_triangle", coarse).caveats[0]
+    cubes = RIGHT["lower_triangle/isqrt"].replace("return i,", "return int((i**3) ** (1 / 3)),")
+    with pytest.raises(NoMap, match=r"index 10 gives \(3, 0\), where \(4, 0\)"):
+        drafted("lower_triangle", cubes)
+
+
+def test_a_fault_that_no_sample_meets_is_found_by_the_proof():
+    rare = "return i + (index % 1000003 == 999 and index % 999983 == 7),"
+    found = drafted("lower_triangle", ROOT.replace("return i,", rare))
+    with pytest.raises(NoMap, match="is right"):
+        known.prove_lowered(found)
+
+
 def test_a_digit_loop_that_goes_wrong_at_depth_is_refuted():
-    code = RIGHT["gasket"].replace("step *= 2", "step = step * 2 if step < 4096 else step")
-    verdict = stages.proof(SPECS["gasket"], drafted("gasket", code).program)
-    assert verdict.outcome != "proved"
+    code = RIGHT["gasket/branches"].replace("step *= 2", "step = step * 2 if step < 4096 else step")
+    with pytest.raises(NoMap, match="index 1594323 gives"):
+        drafted("gasket", code)
 
 
 def test_feedback_reaches_the_model_and_every_try_is_stored(model_server, tmp_path):
-    trap = f"open({str(tmp_path / 'trap')!r}, 'w')\n{ROOT_OF_TRIANGLE.split('```')[1][6:]}"
-    model_server.script(ROOT_OF_TRIANGLE.replace("- 1)", "+ 1)"), ROW_WALK, trap)
-    record = derive(TRIANGLE, "llm")
+    trap = ROOT.replace("from math", f"open({str(tmp_path / 'trap')!r}, 'w')\nfrom math")
+    model_server.script(WRONG, ROW_WALK, trap)
+    record = derive(TRIANGLE, "llm", 64)
     assert [record[k] for k in ("status", "proposer", "protocol")] == ["proved", "llm", "direct"]
-    assert "index 0 gives (1, -1)" in model_server.requests[1]["messages"][-1]["content"]
+    assert record["account"]["map"].startswith("the model's")
+    assert record["account"]["rank"].startswith("snugmap's")
+    second, third = (request["messages"][-1]["content"] for request in model_server.requests[1:])
+    assert "index 0 gives (1, -1)" in second
+    assert "walks rows" in third
+    assert "index 0 gives (1, -1)" in third
     attempts = service().maps.attempts(9, map_id=record["id"])
     assert [a["verdict"] for a in attempts] == ["rejected", "rejected", "accepted"]
-    assert attempts[1]["reply"] == ROW_WALK
+    assert attempts[1]["reply"].strip() == ROW_WALK.strip()
     assert all(a["model"] == "scripted" and a["completion_tokens"] == 7 for a in attempts)
     assert record["energy"]["inference"]["joules"] == sum(a["energy"]["joules"] for a in attempts)
     assert not (tmp_path / "trap").exists()
 
 
-def test_auto_serves_the_solver_when_the_model_is_clearly_costlier(model_server):
-    model_server.script(RIGHT["gasket"])
-    record = derive(SPECS["gasket"], "auto")
-    assert (record["proposer"], record["model"]) == ("solver", None)
-    assert "so the solver's is served" in record["notes"][0]
-    attempts = service().maps.attempts(9)
-    assert [(a["proposer"], a["verdict"]) for a in attempts] == [
-        ("llm", "accepted"),
-        ("solver", "accepted"),
-    ]
+def test_the_record_says_when_the_code_is_not_the_models(model_server):
+    model_server.script(RIGHT["sliding_window/two_parts"])
+    record = derive(SPECS["sliding_window"], "llm")
+    assert (record["status"], record["proposer"]) == ("proved", "llm")
+    assert record["account"]["map"].startswith(
+        "snugmap's code for the same map, since the function"
+    )
+    assert "solver's" in service().maps.source(record["id"])
+
+
+@pytest.mark.parametrize(
+    ("budget", "asked", "message"),
+    [
+        (Budget(attempts=1), 1, "the function was rejected: at n=1"),
+        (Budget(attempts=4), 4, "4 functions were rejected"),
+        (Budget(tokens=100), 0, "budget of 100 tokens is spent"),
+        (Budget(joules=1e-12), 1, "budget of 1e-12 J is spent; the last function: at n=1"),
+    ],
+)
+def test_a_budget_ends_the_conversation(model_server, budget, asked, message):
+    model_server.script(WRONG)
+    with pytest.raises(NoMap, match=message):
+        derive(TRIANGLE, "llm", protocol="direct", budget=budget)
+    assert len(model_server.requests) == asked
+
+
+def test_a_reply_has_room_to_reason_but_no_more_than_the_budget(model_server):
+    model_server.script("no")
+    for budget in (Budget(attempts=1), Budget(attempts=1, tokens=3000)):
+        with pytest.raises(NoMap):
+            derive(TRIANGLE, "llm", protocol="direct", budget=budget)
+    free, kept = (request["max_tokens"] for request in model_server.requests)
+    assert free > 16_000
+    assert 1000 < kept < 3000
+
+
+def test_a_budget_of_time_cuts_a_question_off(model_server, tmp_path):
+    model_server.answer = lambda _: time.sleep(20) or ROOT
+    options = ["--proposer", "llm", "--protocol", "direct", "--max-seconds", 2]
+    done = snugmap("derive", saved(tmp_path, TRIANGLE), *options, timeout=19)
+    assert (done.returncode, "budget of 2 s is spent" in done.stderr) == (1, True)
+    assert [a["verdict"] for a in service().maps.attempts(9)] == ["rejected"]
+
+
+def test_a_budget_travels_with_a_request_and_keys_only_a_models_work():
+    request = Request(TRIANGLE, budget=Budget(5, joules=9.5))
+    assert Request.from_document(json.loads(json.dumps(request.document()))) == request
+    assert request.key("m") != Request(TRIANGLE).key("m")
+    solver = Request(TRIANGLE, proposer="solver", budget=request.budget)
+    assert solver.key("m") == Request(TRIANGLE, proposer="solver").key("m")
+    for wrong in ({"attempts": 0}, {"tokens": -1}, {"seconds": float("nan")}):
+        with pytest.raises(BadInput):
+            Budget(**wrong)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +199,7 @@ def test_a_broken_server_fails_llm_and_not_auto(model_server, answer, message):
     assert [a["verdict"] for a in service().maps.attempts(9)] == ["failed"]
     fallback = derive(TRIANGLE, "auto")
     assert (fallback["proposer"], message in fallback["notes"][0]) == ("solver", True)
-    model_server.script(ROOT_OF_TRIANGLE)
+    model_server.script(ROOT)
     later = service().maps.attempts(9, map_id=derive(TRIANGLE, "auto")["id"])
     assert (later[0]["proposer"], later[0]["verdict"]) == ("llm", "accepted")
 

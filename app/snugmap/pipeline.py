@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from snugmap.candidate import Candidate
+from snugmap.direct.road import CLEARLY_COSTLIER, verify_reply
 from snugmap.domain.points import shown_points
 from snugmap.errors import NoMap, Unavailable, Undecided
 from snugmap.propose.attempt import ACCEPTED, FAILED, REJECTED, UNUSED, Attempt, settle
@@ -17,7 +18,6 @@ from snugmap.run.energy import Energy
 from snugmap.verifier import Verified, Verifier
 
 MODEL_SECONDS = {"auto": 300, "llm": 1800}  # no new question is asked after this
-CLEARLY_COSTLIER = 1.25
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,8 @@ class Pipeline:
 
     def _verify_law(self, law: Law) -> tuple[Verified, Law]:
         try:
+            if "reply" in law:
+                return verify_reply(self.verifier, law["reply"], self.request.exhaustive), law
             candidate, _ = self._draft(law)
             if isinstance(candidate, NoMap):
                 raise candidate

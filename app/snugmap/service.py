@@ -5,6 +5,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from snugmap import __version__
+from snugmap.direct.road import run_novel
 from snugmap.domain.laws import read_law
 from snugmap.domain.spec import Spec, read_spec, with_law
 from snugmap.errors import BadInput, NoMap, Unavailable
@@ -126,14 +127,16 @@ class Service:
         """Enumerates and measures a stored map again. One that fails is no longer served."""
         record = self.maps.get(map_id)
         spec = read_spec(record["spec"])
-        if "law" in record:
+        novel = "function" in record.get("law", {})
+        if "law" in record and not novel:
             spec = with_law(spec, read_law(record["law"]["law"]))
         verifier = Verifier(spec, record["bits"], progress)
         verifier.choose_device(require_gpu, exhaustive, cpu_only)
         progress(f"enumerating it on the {verifier.backend.upper()}")
         only = list(record["limits"].values()) if record["status"] == "enumerated" else None
         try:
-            run = verifier.run(self.maps.source(map_id), self.maps.pushed_source(map_id), only)
+            sources = self.maps.source(map_id), self.maps.pushed_source(map_id)
+            run = run_novel(verifier, record, *sources) if novel else verifier.run(*sources, only)
         except NoMap as fault:
             self.maps.withdraw(map_id, f"on the {verifier.backend.upper()} {fault}")
         else:

@@ -133,7 +133,9 @@ class Verifier:
         return verdict
 
     def run(self, header: str, pushed: str | None, only: Sequence[Span] | None) -> Run:
-        work = self.call("bundle", self.bits, header, pushed, only)
+        return self.run_bundle(self.call("bundle", self.bits, header, pushed, only))
+
+    def run_bundle(self, work: object) -> Run:
         with TemporaryDirectory() as folder:
             return Run(self._finish(self._enumerate(work, folder)), self._measure(work, folder))
 

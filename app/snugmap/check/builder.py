@@ -136,11 +136,12 @@ class Builder:
         self.let(self.node(Op.PRIMITIVE, Type.BOOL, test, value="demand", complaint=complaint))
 
     def _variable(self, type: Type, *earlier: Expr) -> Expr:
-        """It takes the name of the values that it joins."""
+        """It takes the name of the values that it joins, if they have the same one."""
         self._spend(1)
         variable = ir.var(f"v{next(self._serial)}", type)
-        for name in (each.value for each in earlier if each.op is Op.VAR):
-            self.names |= {variable.value: self.names[name]} if name in self.names else {}
+        names = {self.names.get(each.value, "") for each in earlier if each.op is not Op.CONST}
+        if len(names) == 1 and all(names):
+            self.names[variable.value] = names.pop()
         return variable
 
     def let(self, value: Expr) -> Expr:

@@ -64,6 +64,9 @@ def report(record: Record, as_json: bool) -> None:
         say(f"  read as     {reading_of(record['spec'])}")
     for line in law_lines(record):
         say(f"  {line}")
+    for key, lines in record.get("account", {}).items():
+        for line in [lines] if isinstance(lines, str) else lines:
+            say(f"  {key:12}{line}")
     say(f"  range       {record['range']}")
     if undecided := record["proof"].get("undecided"):
         say(f"  undecided   {undecided}; --refresh tries the proof again")

@@ -34,6 +34,10 @@ class Unliftable(Exception):
         super().__init__(origin)
         self.origin = origin
 
+    def __str__(self) -> str:
+        what = f"line {self.origin.line}: `{self.origin.text}`" if self.origin else "an operation"
+        return f"{what} cannot be written on exact integers"
+
 
 class Located(NamedTuple):
     stairs: Staircase
@@ -42,7 +46,7 @@ class Located(NamedTuple):
 
 
 class Arithmetic:
-    """`limit` bounds the index. With `total`, the code is defined for any input at all."""
+    """`limit` bounds the index. `total` is for `rank`, which must be defined at any point."""
 
     def __init__(self, observed: Observations, limit: int, total: bool) -> None:
         self.observed, self.limit, self.total = observed, limit, total
@@ -65,7 +69,7 @@ class Arithmetic:
             else f"v{plain}"
         )
         self._names[plain] += 1
-        return f"{plain}_{self._names[plain]}"
+        return f"{'rank_' * self.total}{plain}_{self._names[plain]}"
 
     def emit(self, statement: Statement) -> None:
         try:
@@ -78,7 +82,7 @@ class Arithmetic:
     def let(self, stem: str, value: Expr) -> Expr:
         if not value.args:
             return value
-        self.emit(Let(name := self.fresh(stem), value))
+        self.emit(Let(name := self.fresh("test" if value.type is Type.BOOL else stem), value))
         if (term := self._plain(value)) is not None:
             self.terms[name] = term
         return ir.var(name, value.type)

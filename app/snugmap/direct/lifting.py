@@ -42,6 +42,15 @@ Lifted = Expr | Surd | Unliftable
 class Lowered(NamedTuple):
     body: Body
     located: list[int]  # the lines whose root or search became a Locate
+    searches: set[int]  # the lines of the loops and branches that were found to be searches
+
+    @property
+    def summary(self) -> str:
+        lines = f"line{'s' * (len(self.located) > 1)} {', '.join(map(str, self.located))}"
+        roots = (
+            f" and with snugmap's root for the root or search on {lines}" if self.located else ""
+        )
+        return f"on exact integers{roots}"
 
 
 def lift(
@@ -52,6 +61,10 @@ def lift(
     total: bool = False,
 ) -> Lowered:
     """Raises Unliftable. With `total`, no input at all makes it loop for ever or be undefined."""
+    for sample in observed.samples:
+        sample.ours = {
+            own.value: sample.theirs[name] for name, own in inputs.items() if name in sample.theirs
+        }
     lifter = _Lifter(function, observed, limit, total)
     lifter.values |= inputs
     lifter.block(function.body.statements)
@@ -59,7 +72,7 @@ def lift(
     body = without_dead_code(Body(tuple(lifter.statements), results))
     body = without_dead_code(_general(body, [dict(s.ours) for s in observed.samples]))
     origins = (lifter.replaced[s.slab] for s in statements_in(body) if isinstance(s, Locate))
-    return Lowered(body, sorted({origin.line for origin in origins if origin}))
+    return Lowered(body, sorted({origin.line for origin in origins if origin}), lifter.searches)
 
 
 def _general(body: Body, samples: list[Values]) -> Body:
@@ -101,6 +114,7 @@ def _harmless(statement: Statement) -> bool:
 class _Lifter(Arithmetic):
     def __init__(self, function: Function, observed: Observations, limit: int, total: bool) -> None:
         super().__init__(observed, limit, total)
+        self.searches: set[int] = set()
         self._stems = function.names
         self._margins = margins(function.body)[:_MAX_MARGINS]
         self._matches: dict[tuple[Poly, int], tuple[Staircase, list[int]] | None] = {}
@@ -158,6 +172,7 @@ class _Lifter(Arithmetic):
                 stairs, boundaries = found
                 gaps = {value - each for value, each in zip(theirs, boundaries, strict=True)}  # type: ignore[operator]
                 if len(gaps) == 1:
+                    self.searches |= {self.origin.line} if self.origin else set()
                     with suppress(Unliftable):
                         value = to_expr(self.boundary(stairs) + gaps.pop())
                         self.values[name] = self._named(name, value)

@@ -12,7 +12,7 @@ from snugmap.ir.interpret import Values
 @dataclass
 class Sample:
     theirs: dict[str, Number]  # the variables of the function as written
-    ours: Values  # those of the lowered one, so far
+    ours: Values = field(default_factory=dict)  # those of the lowered one, so far
 
 
 @dataclass
@@ -37,5 +37,5 @@ def observe(function: Function, calls: Iterable[Values]) -> Observations:
         except TooLong:
             continue
         if run.fault is None:
-            found.samples.append(Sample(run.values, dict(inputs)))
+            found.samples.append(Sample(run.values))
     return found

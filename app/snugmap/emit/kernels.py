@@ -180,15 +180,6 @@ def checker_source(domain: AnyDomain) -> str:
         )
     if isinstance(domain, PrefixDomain):
         start = _prefix_opening(domain)
-    opening = _CHECKER_OPENING.format(
-        axes=len(domain.coordinates),
-        each=" ".join(f"SNUGMAP_DO({n}, {name})" for n, name in enumerate(point_fields(spec))),
-        cpu_tile=tiles(spec)["cpu"],
-        gpu_tile=tiles(spec)["gpu"],
-        last=spec.variables[-1],
-        state=state,
-        opening=start,
-    )
     if isinstance(domain, PrefixDomain):
         meaning = _prefix_tests(domain)
     elif isinstance(domain, AffineDomain | TableDomain):
@@ -197,6 +188,27 @@ def checker_source(domain: AnyDomain) -> str:
         meaning = _cells(spec) + spec_tests(domain, precedes=domain.before)
     else:
         meaning = _cells(spec) + _digits(spec)
+    return _checker(spec, meaning, state, start)
+
+
+def bare_checker_source(spec: Spec) -> str:
+    """For a law with no spec: the header's functions are checked only against each other."""
+    meaning = "".join(
+        _test(name, "true", "(void)size, (void)a;") for name in ("member", "precedes")
+    )
+    return _checker(spec, meaning, _NO_STATE, "return $_init(domain, parameters[0]);")
+
+
+def _checker(spec: Spec, meaning: str, state: str, start: str) -> str:
+    opening = _CHECKER_OPENING.format(
+        axes=len(point_fields(spec)),
+        each=" ".join(f"SNUGMAP_DO({n}, {name})" for n, name in enumerate(point_fields(spec))),
+        cpu_tile=tiles(spec)["cpu"],
+        gpu_tile=tiles(spec)["gpu"],
+        last=spec.variables[-1],
+        state=state,
+        opening=start,
+    )
     body = files("snugmap.emit").joinpath("checker.h").read_text()
     return (opening + meaning + body).replace("$", spec.name)
 

@@ -1,0 +1,176 @@
+"""A function whose map snugmap knows too: that of a spec, or of a law in the solver's families."""
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from snugmap import stages
+from snugmap.candidate import Candidate
+from snugmap.check.findings import Case, Findings
+from snugmap.check.function import Function
+from snugmap.check.proof import prove_box
+from snugmap.direct.arithmetic import Unliftable
+from snugmap.direct.drafts import Known
+from snugmap.direct.lifting import lift
+from snugmap.direct.samples import observe
+from snugmap.direct.screen import Call, Departure, Screen, require_cheap, scattered
+from snugmap.domain.affine import AffineDomain
+from snugmap.domain.build import AnyDomain, FormulaDomain, any_domain_of
+from snugmap.domain.fractal import FractalDomain
+from snugmap.domain.prefix import PrefixDomain, Shape
+from snugmap.domain.spec import Spec
+from snugmap.emit.lower import lower
+from snugmap.errors import NoMap
+from snugmap.ir import expr as ir
+from snugmap.ir.prefix import AnyProgram, PrefixProgram
+from snugmap.ir.program import INDEX, MAX_COUNT, Program, parameter_names
+from snugmap.propose.prefix import prefix_program
+from snugmap.propose.solver import solve
+from snugmap.prove.verdict import Verdict
+from snugmap.run.bundle import Trial
+from snugmap.run.plan import plan
+from snugmap.run.plan_prefix import plan_prefix
+
+_WORD = 2**30  # a function of points that is right up to here has only assumed a width of word
+_SMALL_SIZES = 8  # that are sampled for lowering
+
+
+def _written(
+    domain: AnyDomain, bits: int, write: Callable[[Shape, int], Program], whose: str
+) -> Candidate:
+    program: AnyProgram
+    if isinstance(domain, PrefixDomain):
+        program, facts = prefix_program(domain, bits, write), domain.specs()
+    else:
+        assert isinstance(domain, FormulaDomain)
+        program, facts = lower(write(domain, bits)), {}
+    drafted = stages.candidate(domain.spec, program, f"direct; this code is {whose}")
+    return replace(drafted, protocol="direct", facts=facts)
+
+
+def _trials(domain: AnyDomain, bits: int) -> list[Trial]:
+    if isinstance(domain, PrefixDomain):  # whose sizes all have the same first points
+        trials = plan_prefix(domain, bits, None).trials
+        trials = [t for t in trials if (t.count or 0) > 1000 or t.anchors]
+        trials.insert(0, replace(trials[0], small=True))
+    else:
+        assert isinstance(domain, FormulaDomain)
+        trials = plan(domain, bits).trials
+    return sorted((t for t in trials if t.count), key=lambda t: (not t.small, t.count))
+
+
+def draft(spec: Spec, bits: int, function: Function, folder: Path) -> Known:
+    """Raises NoMap with a counterexample, or with the cost verdict."""
+    domain = any_domain_of(spec)
+    if not isinstance(domain, FormulaDomain | PrefixDomain):
+        raise NoMap("the geometry needs a table, so no formula alone maps it")
+    ours = _written(domain, bits, solve, "the solver's, for the same map")
+    screen, trials = Screen(spec, function, ours.header, folder), _trials(domain, bits)
+    for trial in (trial for trial in trials if trial.small):
+        screen.run(trial)
+    widest = trials if bits == 64 else _trials(domain, 64)
+    require_cheap(
+        screen.compiled, spec, [(tuple(t.size), t.count or 0) for t in widest if not t.small]
+    )
+    try:
+        for trial in (trial for trial in trials if not trial.small):
+            screen.run(trial)
+    except Departure as departure:
+        if not spec.points or departure.position < _WORD:
+            raise
+        caveat = (
+            f"the function has a limit of its own, which the law and the header do not: {departure}"
+        )
+        return Known(
+            function,
+            ours,
+            None,
+            "the function does not cover the whole range",
+            screen.indices,
+            [caveat],
+        )
+    caveats = [
+        f"as written, its floats round wrongly at large sizes, as at index {call.position}; "
+        "they are read as exact numbers"
+        for call in screen.forgiven[:1]
+    ]
+    theirs, lowering = _lowered(domain, bits, function, list(_calls(trials)))
+    return Known(function, ours, theirs, lowering, screen.indices, caveats)
+
+
+def _calls(trials: list[Trial]) -> Iterator[Call]:
+    small = [trial for trial in trials if trial.small]
+    for trial in small[:: 1 + len(small) // _SMALL_SIZES] + trials[len(small) :]:
+        count, edges = trial.count or 0, trial.indices or []
+        indices = {*range(min(count, 4)), count - 1, *scattered(count, 4)}
+        indices |= {*random.Random(count).sample(edges, min(4, len(edges)))}
+        yield from (Call(tuple(trial.size), index) for index in sorted(indices))
+
+
+def _lowered(
+    domain: AnyDomain, bits: int, function: Function, calls: list[Call]
+) -> tuple[Candidate | None, str]:
+    shape = domain.shape if isinstance(domain, PrefixDomain) else domain
+    if isinstance(shape, FractalDomain):
+        return None, "the function's work on digits is done by table reads"
+    if not isinstance(shape, AffineDomain):
+        return None, "the proof of rows with polynomial bounds follows only the solver's code"
+    summaries = []
+
+    def write(shape: Shape, width: int) -> Program:
+        observed = observe(function, (call.inputs() for call in calls))
+        inputs = {name: ir.var(name) for name in function.arguments}
+        lowered = lift(function, observed, inputs, MAX_COUNT[width])
+        summaries.append(lowered.summary)
+        return replace(solve(shape, width), map=lowered.body)
+
+    try:
+        return _written(domain, bits, write, "the model's function, lowered"), summaries[0]
+    except Unliftable as failure:
+        return None, str(failure)
+    except NoMap:
+        return None, "one of the function's loops is not a search that a root can replace"
+
+
+def prove_lowered(known: Known) -> Verdict:
+    """Raises NoMap, where the proof fails at a call that the function does get wrong."""
+    assert known.theirs
+    spec = known.theirs.spec
+    verdict = stages.proof(spec, known.theirs.program)
+    _follow(known, [verdict.witness.get(name) for name in spec.parameters], verdict)
+    return verdict
+
+
+def prove_written(known: Known) -> Verdict:
+    """The proof of `check`, on the function as it stands. Raises NoMap as `prove_lowered` does."""
+    spec, program = known.ours.spec, known.ours.program
+    domain = any_domain_of(spec)
+    if isinstance(domain, PrefixDomain) and isinstance(program, PrefixProgram):
+        if not isinstance(domain.shape, FormulaDomain) or any(any(s.shift) for s in program.stages):
+            return Verdict("undecided", "the proof does not cover a law of this kind")
+        spec, program = domain.shape.spec, program.shape
+    most = MAX_COUNT[known.ours.program.bits]
+    case = Case(spec, known.function, program.bits, "", program.parameters, most, Path())
+    verdict = prove_box(case, Findings(case.limits), case.limits)
+    _follow(known, [verdict.witness.get(n) for n in parameter_names(len(spec.parameters))], verdict)
+    return verdict
+
+
+def _follow(known: Known, values: list[int | None], verdict: Verdict) -> None:
+    spec, index = known.ours.spec, verdict.witness.get(INDEX)
+    if index is None:
+        return
+    domain = any_domain_of(spec)
+    size = (index + 1,) if spec.law else tuple(value or 0 for value in values)
+    ranges = zip(size, known.ours.program.parameters, strict=True)
+    if not all(low <= value <= high for value, (low, high) in ranges) or not domain.allows(size):
+        return
+    if 0 <= index < domain.count(size) <= MAX_COUNT[known.ours.program.bits]:
+        with TemporaryDirectory() as folder:
+            Screen(spec, known.function, known.ours.header, Path(folder)).compare(
+                size, np.array([index])
+            )
