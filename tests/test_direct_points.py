@@ -52,7 +52,8 @@ int main(void) {
     int inside = 0, far[] = {-2147483647 - 1, -70000, 65536, 1 << 30, 2147483647};
     for (int x = -400; x < 400; x++)
         for (int y = -400; y < 400; y++) inside += given_contains(&d, (given_point){x, y});
-    for (int n = 0; n < 25; n++) inside += given_contains(&d, (given_point){far[n / 5], far[n % 5]});
+    for (int n = 0; n < 25; n++)
+        inside += given_contains(&d, (given_point){far[n / 5], far[n % 5]});
     printf("%d\\n", inside);
 }
 """

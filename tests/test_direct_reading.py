@@ -13,14 +13,18 @@ from snugmap.errors import BadInput
 from support import TRIANGLE
 
 BODIES = [
-    "d = []\nwhile k:\n d.append(k % 3)\n k //= 3\nreturn sum(x * 5**i for i, x in enumerate(d)), len(d)",
+    "d = []\nwhile k:\n d.append(k % 3)\n k //= 3\n"
+    "return sum(x * 5**i for i, x in enumerate(d)), len(d)",
     "d = [7]\nwhile k:\n d.insert(0, k % 4)\n k >>= 2\nreturn d[0], d[-1] + d[n % 3]",
     "d = []\nfor _ in range(n):\n d.append(k % 5)\n k //= 5\nd.reverse()\nreturn d[1], d[::-1][0]",
     "d, x = [1, 2], 0\nreturn d[k % 3], x",
-    "d = []\nwhile k:\n d.append(k % 7)\n k //= 7\nx = 0\nwhile d:\n x = 2 * x + d.pop()\nreturn x, 0",
+    "d = []\nwhile k:\n d.append(k % 7)\n k //= 7\n"
+    "x = 0\nwhile d:\n x = 2 * x + d.pop()\nreturn x, 0",
     "p = [0] * 3\np[k % 3] += n\np[-1] = p[0] + 1\nreturn p[2], sum(p)",
-    "t = [(a, b) for a in range(3) for b in range(a + 1) if (a, b) != (1, 1)]\nreturn t[k % len(t)]",
-    "t = []\nfor c in itertools.product((0, 2), repeat=2):\n if not any(c): continue\n t.append(c)\nreturn t[k % 3]",
+    "t = [(a, b) for a in range(3) for b in range(a + 1) if (a, b) != (1, 1)]\n"
+    "return t[k % len(t)]",
+    "t = []\nfor c in itertools.product((0, 2), repeat=2):\n"
+    " if not any(c): continue\n t.append(c)\nreturn t[k % 3]",
     "t = {(0, 1): 5, (1, 0): -2, (1, 1): 9}\nreturn t[k % 2, n % 2], (k % 2, 0) in t",
     "s = 'up' if k % 2 else 'down'\nreturn {'up': 1, 'down': -1}[s], s == 'up'",
     "x = None\nif k % 3: x = k\nif x is None: x = -1\nreturn x, bin(k).count('1')",

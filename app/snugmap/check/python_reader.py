@@ -11,14 +11,14 @@ from snugmap.check.python_containers import Items
 from snugmap.check.python_effects import (
     GROWING,
     changed,
-    resized,
     shared,
     side_effects,
     stored,
     unshared_lists,
 )
-from snugmap.check.python_expressions import Comprehension, Expressions, arguments, defaults_of
+from snugmap.check.python_expressions import arguments, defaults_of
 from snugmap.check.python_numbers import INT, STARRED
+from snugmap.check.python_sequences import Sequences
 from snugmap.check.signature import Signature
 from snugmap.domain.spec import Spec
 from snugmap.errors import BadInput
@@ -26,7 +26,7 @@ from snugmap.ir.expr import FALSE, TRUE, Expr, Op
 from snugmap.ir.program import Body
 
 _HARMLESS_DECORATORS = ("cache", "lru_cache")
-_RESULT, _TOTAL = "return", "for"  # no variable can have these names
+_RESULT = "return"  # no variable can have this name
 
 
 def read_python(source: str, spec: Spec) -> Function:
@@ -61,7 +61,7 @@ def _is_none(node: ast.expr | None) -> bool:
     return node is None or (isinstance(node, ast.Constant) and node.value is None)
 
 
-class PythonReader(Expressions):
+class PythonReader(Sequences):
     """Of the module's own statements, only those that give a name that `map` uses are read.
 
     A variable that holds None has no value.
@@ -74,7 +74,7 @@ class PythonReader(Expressions):
             if isinstance(node, ast.Module | ast.FunctionDef):
                 node.body = list(map(_as_definition, node.body))
         self._lists: dict[ast.FunctionDef, set[str]] = {}
-        self._alterable: set[str] = set()  # the lists that the code in hand may change
+        self._alterable = set()
         self._locals: dict[ast.FunctionDef, set[str]] = {}
         self._closures: dict[ast.FunctionDef, dict[str, object]] = {}
         self._calling: list[ast.AST] = []
@@ -291,62 +291,6 @@ class PythonReader(Expressions):
                 self._alter(name, "assign", [self._value(position), value])
             case _:
                 raise self._refuse("may assign only to a name, or to an item of a list")
-
-    def _alter(self, name: str, method: str, values: list[Value]) -> Value:
-        builder, containers = self.builder, self._containers
-        if name not in self._alterable or name not in self._keys:
-            raise self._refuse("changes a list that it did not make, or that has another name too")
-        old, result = builder.read(self._keys[name]), None
-        match method, values:
-            case "append", [item]:
-                new = containers.pushed(old, item, front=False)
-            case "insert", [Expr() as position, item] if position.is_const(0):
-                new = containers.pushed(old, item, front=True)
-            case "extend", [items]:
-                new = self._binary(ast.Add(), old, items)
-            case "assign", [position, item]:
-                new = containers.assigned(old, position, item)
-            case "reverse", []:
-                new = containers.flipped(old)
-            case "pop", []:
-                new, result = containers.popped(old)
-            case _:
-                raise self._refuse("is not supported")
-        builder.write(self._keys[name], new)
-        return () if result is None else result
-
-    def _let_grow(self, loop: ast.stmt) -> None:
-        for name, method in resized(loop).items():
-            slot = self.builder.slots.get(self._keys.get(name))
-            if slot and slot.value is not None:
-                growing = self._containers.growing(slot.value, flipped=method == "insert")
-                self.builder.slots[self._keys[name]] = slot._replace(value=growing)
-
-    def _comprehension(self, node: Comprehension, fold: str) -> Value:
-        """Reads the loops that it stands for."""
-        total = ast.Name(_TOTAL, ast.Load())
-        inner: ast.stmt = (
-            ast.AugAssign(total, ast.Add(), node.elt)
-            if fold == "sum"
-            else ast.Expr(ast.Call(ast.Attribute(total, "append", ast.Load()), [node.elt], []))
-        )
-        own = {_TOTAL: object()}
-        for part in reversed(node.generators):
-            for test in reversed(part.ifs):
-                inner = ast.If(test, [inner], [])
-            inner = ast.For(part.target, part.iter, [inner], [])
-            own |= {name: object() for name in stored(part.target)}
-        outer = self._keys, self._alterable
-        items = self._iterated(node.generators[0].iter)  # which Python reads in the outer scope
-        self._keys, self._alterable = self._keys | own, self._alterable - own.keys() | {_TOTAL}
-        self.builder.write(own[_TOTAL], self.builder.const(0, INT) if fold == "sum" else ())
-        assert isinstance(inner, ast.For)
-        self._for(ast.fix_missing_locations(ast.copy_location(inner, node)), items)
-        value = self.builder.read(own[_TOTAL])
-        for key in own.values():
-            self.builder.slots.pop(key, None)
-        self._keys, self._alterable = outer
-        return value
 
     def _round(
         self,
