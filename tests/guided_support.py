@@ -12,9 +12,9 @@ def right_answer(question):
         return {"result": result}
     if power := re.match(r"(\d+) is (\d+) to what power", question):
         return {"result": round(math.log(int(power[1]), int(power[2])))}
-    if key := re.search(r"(\w[\w +-]*): 0 turns", question):
+    if key := re.search(r"(\w[\w +-]*) never turns back\.", question):
         return {"key": key[1]}
-    kinds = {"regular rows": "rows", "one at a time": "blocks", "again": "sieve"}
+    kinds = {"regular rows": "rows", "one after": "consecutive", "mixed": "interleaved"}
     return {"kind": next(kind for words, kind in kinds.items() if words in question)}
 
 

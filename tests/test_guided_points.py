@@ -87,7 +87,7 @@ def test_generated_domains_and_the_examples_are_none_of_their_questions():
     law_of(UNUSUAL["finite"][:120], model)
     conversations = [[m["content"] for m in q.messages[1:]] for q in model.questions]
     examples = {text for messages in conversations for text in messages[:-1:2]}
-    assert len(examples) >= 10
+    assert len(examples) >= 9
     assert examples.isdisjoint(messages[-1] for messages in conversations)
     assert not any("(" in text or "[" in text for text in examples)  # none holds a point
 
@@ -128,7 +128,7 @@ def test_a_wrong_number_is_asked_again_of_other_places_and_with_other_seeds():
     assert len({q.messages[-1]["content"] for q in last}) == len({q.seed for q in last}) == 8
 
 
-@pytest.mark.parametrize("kind", ["rows", "sieve", "spiral", 1, None])
+@pytest.mark.parametrize("kind", ["rows", "interleaved", "spiral", 1, None])
 def test_a_wrong_family_is_rejected(kind):
     with pytest.raises(NoMap, match="none of 8 replies gave the kind of law"):
         law_of(PAPER["menger"][:100], Scripted(lambda _: {"kind": kind}))

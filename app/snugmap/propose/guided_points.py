@@ -37,7 +37,7 @@ def point_law(interview: Interview, survey: Survey) -> PointLaw:
         return _rows(asker, survey.loops)
     assert survey.tiling
     scale, cells = _pattern(asker, survey.tiling)
-    if family == "blocks":
+    if family == "consecutive":
         return SelfSimilar(scale, cells, survey.origin)
     order = tuple("-" * (asker.step(loop) < 0) + asker.over(loop) for loop in survey.loops)
     law = SelfSimilar(scale, cells, survey.origin, order)
@@ -48,15 +48,19 @@ def point_law(interview: Interview, survey: Survey) -> PointLaw:
 
 class _PointsAsker(Asker):
     def family(self, survey: Survey) -> str:
+        """A fractal's tiles are consecutive in digit order, and interleaved row by row."""
         tiling = survey.tiling
         possible = {
             "rows": survey.has_regular_rows,
-            "blocks": bool(tiling and not tiling.revisits),
-            "sieve": bool(tiling and survey.loops and (tiling.revisits or survey.opening == 1)),
+            "consecutive": bool(tiling and not tiling.revisits),
+            "interleaved": bool(
+                tiling and survey.loops and (tiling.revisits or survey.opening == 1)
+            ),
         }
         facts = {
-            "regular": survey.has_regular_rows,
-            "revisited": bool(tiling and tiling.revisits),
+            "rows": possible["rows"] and len(survey.loops[-1].firsts),
+            "tiles": tiling and len(tiling.echoes),
+            "revisits": tiling and tiling.revisits,
         }
         fields = {"kind": {"type": "string", "enum": list(possible)}}
         (kind,) = self.ask(

@@ -14,7 +14,8 @@ from snugmap.domain.laws import MAX_DEGREE
 from snugmap.domain.points import Point
 from snugmap.errors import NoMap
 
-_MAX_SIDE = 256
+_MAX_POINTS = 4_096  # any more only test the law
+_MAX_SIDE = 256  # of a tile, and the latest row at which a bound may bend
 
 Place = tuple[int, ...]  # how many steps each outer loop has taken
 Table = dict[Place, int]
@@ -52,9 +53,8 @@ class Tiling:
     """Square tiles that all hold the same pattern, and are laid out as the points are."""
 
     tiles: list[list[Point]]  # the whole ones, in order of their first points
-    echoes: list[
-        tuple[Point, Point]
-    ]  # from the first point: to a tile, and to its like in the list
+    # The way from the first point to each tile, and to the point that it is an enlargement of.
+    echoes: list[tuple[Point, Point]]
     revisits: int  # how often the list goes back to a tile that it had left
 
 
@@ -77,15 +77,18 @@ class Survey:
 
 def survey(points: Sequence[Point]) -> Survey:
     """Raises NoMap where there is nothing to ask about."""
+    points = points[:_MAX_POINTS]
     if len(set(points)) < max(2, len(points)):
         raise NoMap("the shown points are too few, or not all different")
     axes = dict(zip(COORDINATES, zip(*points, strict=True), strict=False))
     whole: Rows = {(): list(range(len(points)))}
     for loops in [*_nestings(axes, whole), []]:
         opening = axes[loops[0].over].count(loops[0].firsts[()]) if loops else 0
-        found = Survey(points[0], opening, loops, _tiling(points, loops))
-        if found.has_regular_rows or found.tiling:
+        found = Survey(points[0], opening, loops, None)
+        if found.has_regular_rows:
             return found
+        if tiling := _tiling(points, loops):
+            return replace(found, tiling=tiling)
     for name, values in _diagonals(points):
         for loops in _nestings(axes | {name: values}, whole, name):
             if (found := replace(found, loops=loops)).has_regular_rows:
@@ -110,9 +113,7 @@ def raised(place: Place, axis: int, by: int = 1) -> Place:
 
 
 def orders_of(total: int, axes: int) -> list[Place]:
-    return [orders for orders in product(range(total + 1), repeat=axes) if sum(orders) == total][
-        ::-1
-    ]
+    return [orders for orders in product(range(total, -1, -1), repeat=axes) if sum(orders) == total]
 
 
 def degree(table: Table, most: int = MAX_DEGREE) -> int | None:
@@ -205,15 +206,14 @@ def _tiles(
         place = tuple((x - y) // side for x, y in zip(offset, like, strict=True))
         tile, first = tiles.setdefault(place, []), tiles[offsets[0]]
         tile.append(index)
-        if place not in seen or len(tile) > len(first) or offsets[first[len(tile) - 1]] != like:
+        if place not in seen or max(map(abs, like)) >= side:
+            return None
+        if len(tile) > len(first) or offsets[first[len(tile) - 1]] != like:
             return None
         visits.append(place)
     cells = list(pattern.values())
-    if (
-        len(tiles) < 2
-        or len(cells) < 2
-        or any(max(x) - min(x) >= side for x in zip(*cells, strict=True))
-    ):
+    extent = max(max(values) - min(values) for values in zip(*cells, strict=True))
+    if len(tiles) < 2 or not 0 < extent < side:
         return None
     revisits = len(list(groupby(visits))) - len(tiles)
     cut = {place: cells[len(tile)] for place, tile in tiles.items() if len(tile) < len(cells)}
