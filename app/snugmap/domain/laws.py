@@ -2,11 +2,12 @@
 
 import ast
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import count, groupby, islice, product
-from operator import itemgetter
+from itertools import count, groupby, islice, product, starmap, zip_longest
+from operator import eq, itemgetter
 from typing import Any
 
 from snugmap.domain.fields import (
@@ -29,7 +30,7 @@ from snugmap.ir.interpret import evaluate
 KEY = "s"  # the variable of a sweep that runs over a formula of the coordinates
 MAX_DEGREE = 3
 _MAX_LEVEL = 30
-_MAX_IDLE = 4096  # steps in a row without a point, after which a listing ends
+_MAX_IDLE = 512  # steps in a row without a point, after which a listing ends
 
 Values = dict[str, int]
 
@@ -84,8 +85,21 @@ class Sweep:
         return f"{over} from {self.first}{last}{f' by {self.step}' * (self.step != 1)}"
 
 
+class _Listed(ABC):
+    @abstractmethod
+    def listing(self, limit: int) -> Iterator[Point]: ...
+
+    def points(self, limit: int) -> list[Point]:
+        """The first points, or all of a law that has fewer."""
+        return list(self.listing(limit))
+
+    def gives(self, points: Sequence[Point]) -> bool:
+        """Whether these are its first points. It stops at the first that is not."""
+        return all(starmap(eq, zip_longest(self.listing(len(points)), points)))
+
+
 @dataclass(frozen=True)
-class Rows:
+class Rows(_Listed):
     """Nested loops, outermost first."""
 
     sweeps: tuple[Sweep, ...]
@@ -141,9 +155,8 @@ class Rows:
             elif idle > _MAX_IDLE:
                 return
 
-    def points(self, limit: int) -> list[Point]:
-        """The first points, or all of a law that has fewer."""
-        return list(islice(self._listing(), limit))
+    def listing(self, limit: int) -> Iterator[Point]:
+        return islice(self._listing(), limit)
 
     def document(self) -> dict[str, Any]:
         def plain(sweep: Sweep) -> dict[str, Any]:
@@ -153,7 +166,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class SelfSimilar:
+class SelfSimilar(_Listed):
     """A fractal, moved so that its first point is `origin`.
 
     `order` has every coordinate, as in ("y", "-x"), or none for digit order. Without a `level`
@@ -205,18 +218,17 @@ class SelfSimilar:
         for narrowed in product(*groups):
             yield from self._choices(narrowed, depth + 1)
 
-    def points(self, limit: int) -> list[Point]:
-        """The first points, or all of a law that has fewer."""
+    def listing(self, limit: int) -> Iterator[Point]:
         level = self.level or next(n for n in count(1) if len(self.cells) ** n >= limit)
         weights = [self.scale**depth for depth in reversed(range(level))]
         shift = self.shift(level)
-        return [
+        return (
             tuple(
                 start + sum(map(int.__mul__, digits, weights))
                 for start, digits in zip(shift, zip(*cells, strict=True), strict=True)
             )
             for cells in islice(self._choices([self.sorted_cells] * level, 0), limit)
-        ]
+        )
 
     def document(self) -> dict[str, Any]:
         optional = {

@@ -74,6 +74,8 @@ def _shape(name: str, law: PointLaw) -> Shape:
 class PrefixDomain:
     def __init__(self, spec: Spec, law: PointLaw) -> None:
         self.spec, self.law = spec, law
+        if not law.points(1):
+            raise BadInput("law: its first rows have no point")
         self.shape = _shape(f"{spec.name}_shape", law)
         self.parameters, self.coordinates = ["p0"], self.shape.coordinates
         self._largest = cache(self._find_largest)

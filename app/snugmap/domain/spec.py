@@ -34,7 +34,8 @@ MAX_PARAMETERS = 6
 
 _FORMS = ("where", "loops", "mask", "isl", "fractal", "points", "law")
 _KEYS = ("name", "description", "vars", "params", *_FORMS, "order", "assume", "fix", "lengths")
-_A_KEY = re.compile(rf"""(?im)(^|[{{,/])[\s"']*({"|".join(_KEYS)})[\s"']*(=|(?<=["'])\s*:)""")
+_SETTINGS = "|".join(key for key in _KEYS if key != "points")
+_A_KEY = re.compile(rf"""(?im)(^[ \t]*|[{{,/] ?)["']?({_SETTINGS})(["']? *=|["'] *:)""")
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,9 @@ def load_spec(path: Path) -> Spec:
     with _naming(path):
         data = _read(path)
         opening = data[:MAX_BYTES].replace(b"\0", b"").decode("utf-8-sig", "replace")
-        is_table = path.suffix == ".toml" or (path.suffix == ".json" and "{" in opening)
+        is_table = path.suffix == ".toml" or (
+            path.suffix == ".json" and opening.lstrip()[:1] != "["
+        )
         if is_table or not opening.strip() or _A_KEY.search(opening):
             return parse_spec(data, path.parent)
         return _of_points(usable_name(path.stem, ""), parse_points(data))

@@ -1,7 +1,7 @@
 """Whether a list of points settles a law, whoever proposed it.
 
 The law must give every point, the points must confirm it, and any other law that gives them too
-and then goes on differently must be both more complex and unconfirmed.
+and then goes on differently must be more complex and, if of the same family, unconfirmed.
 """
 
 from bisect import bisect_left
@@ -53,7 +53,7 @@ def accept(law: PointLaw, points: Sequence[Point]) -> list[str]:
     for other, parting in [r for r in rivals if law_size(r.law) <= _NOTABLE * law_size(law)][:1]:
         notes.append(
             f"assumed: not [{other}], which gives the same points up to index {parting - 1:,}; "
-            "it is more complex, and the points do not confirm it"
+            "it is more complex, and no point calls for that"
         )
     return notes
 
@@ -81,8 +81,13 @@ def _rivals(law: PointLaw, points: Sequence[Point]) -> Iterator[_Rival]:
 
 def _strongest(law: PointLaw, rivals: list[_Rival], points: Sequence[Point]) -> _Rival | None:
     """Of the rivals that cannot be set aside, the one that takes longest to part."""
-    standing = (r for r in rivals if law_size(r.law) <= law_size(law) or not doubt(r.law, points))
-    return max(standing, key=lambda rival: rival.parting, default=None)
+
+    def stands(rival: _Rival) -> bool:
+        """Whatever repeats also looks like copies of a large block, which is no evidence of one."""
+        akin = type(rival.law) is type(law)
+        return law_size(rival.law) <= law_size(law) or (akin and not doubt(rival.law, points))
+
+    return max(filter(stands, rivals), key=lambda rival: rival.parting, default=None)
 
 
 def _more(count: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count, groupby, islice, pairwise, permutations, product
+from itertools import count, groupby, islice, pairwise, permutations, product, takewhile
 from operator import mul, sub
 
 from snugmap.domain.fields import COORDINATES, MAX_GRID, Cell
@@ -15,7 +15,8 @@ from snugmap.propose.simplicity import doubt, formula_size, law_size
 _MAX_ROWS = 400  # that a formula is fitted to; a law is then tried on every point
 _MAX_FORMULAS = 8  # for one bound
 _MAX_LAWS = 64  # for one nesting
-_MAX_SCALE = 256  # of a fractal by rows
+_MAX_CELLS = 1024
+_MAX_SCALE = 32  # of a fractal by rows
 
 Columns = dict[str, Sequence[int]]
 
@@ -26,7 +27,7 @@ def fitting_laws(points: Sequence[Point]) -> list[PointLaw]:
     if len(given) < 2:
         return []
     laws: list[PointLaw] = [*_nests(given), *_digit_orders(given), *_row_orders(given)]
-    return sorted((law for law in laws if law.points(len(given)) == given), key=law_size)
+    return sorted(laws, key=law_size)
 
 
 def induce(points: Sequence[Point]) -> PointLaw:
@@ -39,17 +40,19 @@ def induce(points: Sequence[Point]) -> PointLaw:
 
 
 def _nests(points: list[Point]) -> list[Rows]:
-    """Rows along a sum of columns may have any bounds only if no rows along a column fit."""
+    """Rows along a sum of columns matter less, the better that rows along a column fit."""
     names = COORDINATES[: len(points[0])]
     columns: Columns = dict(zip(names, zip(*points, strict=True), strict=True))
-    laws = [law for name in names for law in _Nests(columns, False).along(name)]
+    laws = [law for name in names for law in _Nests(points, columns, False).along(name)]
+    if any(not doubt(law, points) for law in laws):
+        return laws
     plain = bool(laws)
     for signs in product((1, 0, -1), repeat=len(names)):
         if len(used := [sign for sign in signs if sign]) > 1 and used[0] == 1:
             sums = [sum(map(mul, signs, point)) for point in points]
-            laws += _Nests({KEY: sums} | columns, plain).along(written(signs, names))
+            laws += _Nests(points, {KEY: sums} | columns, plain).along(written(signs, names))
     for over, values in _periods(columns["x"]) if len(names) == 1 else ():
-        laws += _Nests({KEY: values} | columns, True).along(over)
+        laws += _Nests(points, {KEY: values} | columns, True).along(over)
     return laws
 
 
@@ -71,8 +74,8 @@ def _step(rows: Iterable[list[int]]) -> int | None:
 class _Nests:
     """With `plain`, only affine bounds are tried."""
 
-    def __init__(self, columns: Columns, plain: bool) -> None:
-        self.columns, self.plain = columns, plain
+    def __init__(self, points: list[Point], columns: Columns, plain: bool) -> None:
+        self.points, self.columns, self.plain = points, columns, plain
 
     def along(self, over: str) -> Iterator[Rows]:
         name = Sweep(over, "").name
@@ -80,8 +83,8 @@ class _Nests:
         if step := _step([row]):
             outermost = Sweep(over, str(row[0]), None, step)
             for inner in self._inner([name], [name]):
-                choices = islice(product(*inner), _MAX_LAWS)
-                yield from (Rows((outermost, *sweeps)) for sweeps in choices)
+                laws = (Rows((outermost, *sweeps)) for sweeps in product(*inner))
+                yield from (law for law in islice(laws, _MAX_LAWS) if law.gives(self.points))
 
     def _rows(self, outer: list[str], name: str) -> dict[Point, list[int]]:
         """The values that a column runs through, by the values of the outer ones."""
@@ -124,10 +127,6 @@ class _Nests:
         return [Sweep(name, first, last, step) for first, last in product(firsts, lasts)]
 
 
-def _from_origin(points: list[Point]) -> list[Point]:
-    return [tuple(map(sub, point, points[0])) for point in points]
-
-
 def _from_corner(points: Sequence[Point]) -> list[Cell]:
     corner = [min(axis) for axis in zip(*points, strict=True)]
     return [tuple(map(sub, point, corner)) for point in points]
@@ -135,9 +134,9 @@ def _from_corner(points: Sequence[Point]) -> list[Cell]:
 
 def _digit_orders(points: list[Point]) -> Iterator[SelfSimilar]:
     """The second block begins at the second point, magnified by the scale."""
-    moves = _from_origin(points)
+    moves = [tuple(map(sub, point, points[0])) for point in points[: _MAX_CELLS + 1]]
     axis = next((axis for axis, move in enumerate(moves[1]) if move), None)
-    for base in range(2, len(points)) if axis is not None else ():
+    for base in range(2, len(moves)) if axis is not None else ():
         scale = moves[base][axis or 0] // moves[1][axis or 0]
         magnified = tuple(scale * move for move in moves[1])
         if scale < 2 or scale ** len(magnified) > MAX_GRID or moves[base] != magnified:
@@ -145,40 +144,43 @@ def _digit_orders(points: list[Point]) -> Iterator[SelfSimilar]:
         cells = _from_corner(points[:base])
         if max(map(max, cells)) < scale and len(set(cells)) == base:
             law = SelfSimilar(scale, tuple(cells), points[0])
-            if law.points(len(points)) == points:
+            if law.gives(points):
                 yield law
                 return  # any greater base is a power of this one, or is not yet confirmed
 
 
 def _row_orders(points: list[Point]) -> Iterator[SelfSimilar]:
+    """For each order that the points are in, the least scale that fits."""
     axes = range(len(points[0]))
+    scales = [s for s in range(2, _MAX_SCALE + 1) if len(axes) > 1 and s ** len(axes) <= MAX_GRID]
     for order, signs in product(permutations(axes), product((1, -1), repeat=len(axes))):
         keys = ([point[axis] * signs[axis] for axis in order] for point in points)
-        if len(axes) > 1 and all(before < after for before, after in pairwise(keys)):
+        if all(before < after for before, after in pairwise(keys)):
             names = tuple("-" * (signs[axis] < 0) + COORDINATES[axis] for axis in order)
-            extent = max(map(max, _from_corner(points)))
-            for scale in range(2, min(extent, _MAX_SCALE) + 1):
-                if scale ** len(axes) <= MAX_GRID:
-                    yield from _with_scale(points, names, scale)
+            laws = (_with_scale(points, names, scale) for scale in scales)
+            yield from islice((law for law in laws if law and law.gives(points)), 1)
+            if len({point[order[0]] for point in points}) == len(points):
+                return  # with one point in each row, the other orders are the same
 
 
-def _with_scale(points: list[Point], order: tuple[str, ...], scale: int) -> Iterator[SelfSimilar]:
+def _with_scale(points: list[Point], order: tuple[str, ...], scale: int) -> SelfSimilar | None:
     """The cells are the last digits of the points in the first row of blocks.
 
     A fractal that cannot grow has a level, which shows in the length of its first row.
     """
     outermost = COORDINATES.index(order[0][-1])
-    near = [move for move in _from_origin(points) if abs(move[outermost]) < scale]
+    start = points[0][outermost]
+    if abs(points[-1][outermost] - start) < scale - 1:
+        return None
+    near = list(takewhile(lambda point: abs(point[outermost] - start) < scale, points))
     digits = {tuple(x % scale for x in point) for point in _from_corner(near)}
-    if not 2 <= len(digits) < scale ** len(order):
-        return
+    if not 2 <= len(digits) <= min(_MAX_CELLS, scale ** len(order) - 1):
+        return None
     cells = tuple(SelfSimilar(scale, tuple(digits), points[0], order).sorted_cells)
     law = SelfSimilar(scale, cells, points[0], order)
     if law.can_grow:
-        yield law
-        return
+        return law
     width = sum(cell[outermost] == cells[0][outermost] for cell in cells)
-    row = sum(move[outermost] == 0 for move in near)
+    row = sum(point[outermost] == start for point in near)
     level = next(n for n in count(2) if width**n >= row)
-    if width**level == row:
-        yield replace(law, level=level)
+    return replace(law, level=level) if width**level == row else None

@@ -93,7 +93,7 @@ class Ends:
 
         `period` is the size of the row's step. With `plain`, only affine formulas will do.
         """
-        found = [*self._fit(self.affine), *self._loose()]
+        found = [*self._fit(self.affine)] or [*self._loose()]
         if not (found or plain) and self.names:
             extremes = [*self._extremes(period, 0)] or [*self._extremes(period, self.slack)]
             found = [*self._polynomials(), *self._floors(period), *extremes]
@@ -110,7 +110,8 @@ class Ends:
                     for text in self._fit([constant, *chosen])
                 )
                 yield from [*dense, *list(dict.fromkeys(sparse))[:_MAX_ANSWERS]]
-                return
+                if len(self.rows) > len(terms) or len(self.names) > 1:
+                    return
 
     def _remainders(
         self, divisors: Sequence[int], most: int
