@@ -139,8 +139,8 @@ def test_a_run_is_stored_plotted_and_resumed(model_server, monkeypatch, home):
     model_server.answer = careful
     report = json.loads(evaluate("--json").stdout)
     outcomes = [(t["proposer"], t["accepted"], t["ordered"]) for t in report["trials"]]
-    assert outcomes == [("solver", True, 1), ("random", False, 0), ("llm", True, 1)]
-    guided = report["trials"][-1]
+    assert outcomes == [("llm", True, 1), ("solver", True, 1), ("random", False, 0)]
+    guided = report["trials"][0]
     attempts = service().maps.attempts(99, job_id=guided["key"])
     assert guided["completion_tokens"] == sum(a["completion_tokens"] for a in attempts) > 0
     assert "gplearn" in report["notes"][0]
@@ -159,6 +159,19 @@ def test_a_run_is_stored_plotted_and_resumed(model_server, monkeypatch, home):
     assert "| scripted (guided)       | 1/2   | 100% @2" in (evaluate("--seeds=2").stdout)
     first, last = model_server.requests[0], model_server.requests[-8]
     assert first["messages"] == last["messages"] and first["seed"] != last["seed"]
+
+
+def test_a_rejected_function_is_graded_for_each_model(model_server, monkeypatch):
+    monkeypatch.setattr(command, "find_spec", lambda _: None)
+    replies = {"walker": ROW_WALK.format("index, y"), "talker": "I cannot tell."}
+    model_server.answer = lambda request: replies[request["model"]]
+    options = ("--protocols=direct", "--attempts=1", "--models=walker,talker", "--json")
+    walker, talker, *_ = json.loads(evaluate(*options).stdout)["trials"]
+    assert (walker["model"], walker["accepted"], walker["ordered"]) == ("walker", False, 1)
+    assert "not O(1) or O(log N)" in walker["details"]["reason"]
+    assert (talker["accepted"], talker["any_order"]) == (False, 0)
+    assert talker["details"]["ungraded"]
+    assert len(model_server.requests) == 2
 
 
 def test_symbolic_regression_finds_a_line(monkeypatch):

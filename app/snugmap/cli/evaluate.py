@@ -68,9 +68,9 @@ def evaluate(
     attempts: Annotated[
         int, Option(help="Functions that direct may write in a trial. 1 gives it no feedback.")
     ] = Budget.attempts,
-    tokens: Annotated[int | None, Option(help="A model's tokens for a trial.")] = None,
-    seconds: Annotated[float | None, Option(help="A model's time for a trial.")] = None,
-    joules: Annotated[float | None, Option(help="A model's energy for a trial.")] = None,
+    max_tokens: Annotated[int | None, Option(help="A model's tokens for a trial.")] = None,
+    max_seconds: Annotated[float | None, Option(help="A model's time for a trial.")] = None,
+    max_joules: Annotated[float | None, Option(help="A model's energy for a trial.")] = None,
     plots: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="For the plots. By default, plots in the data folder."),
@@ -82,7 +82,7 @@ def evaluate(
 ) -> None:
     """Score models on domains given as points. It goes on from where an equal run stopped."""
     settings = Settings.from_environment()
-    budget = Budget(attempts, tokens, seconds, joules)
+    budget = Budget(attempts, max_tokens, max_seconds, max_joules)
     ways = [
         (proposer, protocol)
         for proposer in _listed("--proposers", proposers, ["llm", "auto"])
@@ -106,12 +106,12 @@ def evaluate(
         raise BadInput(f"--plots {folder}: {error.strerror}") from error
     from snugmap.evaluate import summary, trials
 
-    contestants = [trials.SOLVER, trials.CONTROL]
+    contestants = [trials.Contestant(way[0], name, way[1]) for name in names for way in ways]
+    contestants += [trials.SOLVER, trials.CONTROL]
     if find_spec("gplearn"):
         contestants.append(trials.GPLEARN)
     else:
         notes.append("symbolic regression is left out: it needs the `gplearn` extra")
-    contestants += [trials.Contestant(way[0], name, way[1]) for name in names for way in ways]
     planned = trials.plan(contestants, chosen, counts, seeds, budget)
     for note in notes:
         say(note)

@@ -174,15 +174,16 @@ def _derived(trial: Trial, service: Service, model: Model | None) -> Record:
         seconds = time.monotonic() - start
         journal.save()
     asked = [attempt for attempt in journal.attempts if attempt.proposer == "llm"]
+    replies = [attempt.reply for attempt in asked if attempt.reply]
     ordered = any_order = 0.0
     if candidate:
         ordered, any_order = _in_child(
             "grading", "grading:grade_header", trial.domain, candidate.header
         )
-    elif asked and protocol == "direct":
+    elif replies and protocol == "direct":
         try:
             ordered, any_order = _in_child(
-                "grading", "grading:grade_reply", trial.domain, asked[-1].reply
+                "grading", "grading:grade_reply", trial.domain, replies[-1]
             )
         except (BadInput, Undecided) as error:
             details["ungraded"] = str(error)
