@@ -136,7 +136,7 @@ def _digit_orders(points: list[Point]) -> Iterator[SelfSimilar]:
     """The second block begins at the second point, magnified by the scale."""
     moves = [tuple(map(sub, point, points[0])) for point in points[: _MAX_CELLS + 1]]
     axis = next((axis for axis, move in enumerate(moves[1]) if move), None)
-    for base in range(2, len(moves)) if axis is not None else ():
+    for base in range(2, len(moves) - 1) if axis is not None else ():
         scale = moves[base][axis or 0] // moves[1][axis or 0]
         magnified = tuple(scale * move for move in moves[1])
         if scale < 2 or scale ** len(magnified) > MAX_GRID or moves[base] != magnified:
