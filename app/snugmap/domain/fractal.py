@@ -22,13 +22,13 @@ def place(cells: Sequence[Cell], scale: int, index: int, level: int) -> Cell:
     return tuple(point)
 
 
-def top_level(cells: Sequence[Cell], scale: int, bits: int) -> int:
+def top_level(cells: Sequence[Cell], scale: int, bits: int, magnitude: int = MAX_MAGNITUDE) -> int:
     """The deepest level whose count and coordinates are in range."""
     reach = max(map(max, cells))
     level = 0
     while (
         len(cells) ** (level + 1) <= MAX_COUNT[bits]
-        and reach * (scale ** (level + 1) - 1) // (scale - 1) <= MAX_MAGNITUDE
+        and reach * (scale ** (level + 1) - 1) // (scale - 1) <= magnitude
     ):
         level += 1
     return level
@@ -45,17 +45,21 @@ def digits_a_step(base: int, levels: int, scale: int = 1, axes: int = 1) -> int:
 
 
 class FractalDomain:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, magnitude: int = MAX_MAGNITUDE) -> None:
+        self.magnitude = magnitude  # the limit on coordinates
         self.spec, self.scale, self.cells = spec, spec.scale, spec.cells
         self.parameters = parameter_names(1)
         self.coordinates = coordinate_names(len(spec.variables))
 
+    def top(self, bits: int) -> int:
+        return top_level(self.cells, self.scale, bits, self.magnitude)
+
     def allows(self, size: Sequence[int]) -> bool:
-        return 0 <= size[0] <= top_level(self.cells, self.scale, 64)
+        return 0 <= size[0] <= self.top(64)
 
     def steps(self, start: Sequence[int], direction: Sequence[int]) -> isl.Set:
         """The t from 0 up at which the level start + t * direction is allowed."""
-        t, top = Poly.of("t"), top_level(self.cells, self.scale, 64)
+        t, top = Poly.of("t"), self.top(64)
         return Space(["t"]).set((t >= 0) & (t * direction[0] + start[0]).between(0, top))
 
     def count(self, size: Sequence[int]) -> int:

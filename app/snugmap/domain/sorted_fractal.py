@@ -6,15 +6,16 @@ from functools import cache
 from itertools import groupby, product
 
 from snugmap.domain.directions import before, directions
-from snugmap.domain.fractal import FractalDomain, digits_a_step, place, top_level
+from snugmap.domain.fractal import FractalDomain, digits_a_step, place
 from snugmap.domain.spec import Cell, Spec
+from snugmap.ir.program import MAX_MAGNITUDE
 
 Run = tuple[int, int]  # the first of some neighbouring entries of a table, and how many they are
 
 
 class SortedFractal(FractalDomain):
-    def __init__(self, spec: Spec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: Spec, magnitude: int = MAX_MAGNITUDE) -> None:
+        super().__init__(spec, magnitude)
         self.order = directions(spec, "a fractal")
         self.before = before(self.order)
 
@@ -51,7 +52,7 @@ class Blocks:
 
     def __init__(self, domain: SortedFractal) -> None:
         self.base = len(domain.cells)
-        top = top_level(domain.cells, domain.scale, 32)
+        top = domain.top(32)
         self.digits = digits_a_step(self.base, top, domain.scale, len(domain.order))
         self.side: int = domain.scale**self.digits
         self.cells: list[Cell] = []
