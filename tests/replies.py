@@ -103,6 +103,16 @@ def map(k, n):
             hi = mid - 1
     return lo, k - lo * (lo + 1) // 2
 """,
+    "halving_steps": """
+def map(k, n):
+    i, step = 0, 1 << 27
+    while step:
+        further = i + step
+        if further * (further + 1) // 2 <= k:
+            i = further
+        step >>= 1
+    return i, k - i * (i + 1) // 2
+""",
     "newton": """The helper:
 ```py
 def int_sqrt(v):
@@ -286,6 +296,23 @@ def map(index, level=None):
 }
 
 MENGER = {
+    "recursive": """
+def cells():
+    found = []
+    for z in range(3):
+        for y in range(3):
+            for x in range(3):
+                if sum(1 for c in (x, y, z) if c == 1) <= 1:
+                    found.append((x, y, z))
+    return found
+
+def map(index):
+    if index == 0:
+        return 0, 0, 0
+    block, digit = divmod(index, 20)
+    corner = map(block)
+    return tuple(3 * c + offset for c, offset in zip(corner, cells()[digit]))
+""",
     "comprehension": """
 KEPT = [(x, y, z) for z in range(3) for y in range(3) for x in range(3) if (x, y, z).count(1) < 2]
 

@@ -77,7 +77,7 @@ def test_a_digit_loop_is_proved_as_it_is_written():
         ("def map(k, n):\n    while True:\n        k += 1\n    return k, k", "still running"),
         ("def map(k, n):\n    return 9 ** 9 ** 9, 0", "without bound"),
         ("def map(k, n):\n" + "    k = k * k + 2\n" * 40 + "    return k, 0", "without bound"),
-        ("def map(k, n):\n    return map(k - 1, n)", "is recursive; write a loop"),
+        ("def map(k, n):\n    return map(k - 1, n)[0], map(k, 0)[1]", "is recursive; write a loop"),
         ("def map(k, n):\n    return __import__('os').getpid(), 0", "line 2: .* is not supported"),
     ],
     ids=lambda value: value[-25:],

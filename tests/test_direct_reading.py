@@ -13,6 +13,13 @@ from snugmap.errors import BadInput
 from support import TRIANGLE
 
 BODIES = [
+    "if k == 0: return n, 0\nk, d = divmod(k, 3)\nx, y = map(k, n + 1)\nreturn 2 * y + d, x - k",
+    "def ones(v):\n if v < 2: return v\n if v % 2: return 1 + ones(v // 2)\n"
+    " return 2 * ones(v // 2)\nreturn ones(k), ones(n)",
+    "try:\n x = [4, 5][n]\nexcept IndexError:\n raise KeyError\nreturn x, k",
+    "for i in range(n):\n if k % 4 == i: break\nelse:\n i = -1\nreturn i, k",
+    "p, x = [], 0\nfor s in (3**i for i in range(n)): x += s\np.append(x)\n"
+    "a, b = (c + k for c in (1, 2))\nreturn p[0], a * b",
     "d = []\nwhile k:\n d.append(k % 3)\n k //= 3\n"
     "return sum(x * 5**i for i, x in enumerate(d)), len(d)",
     "d = [7]\nwhile k:\n d.insert(0, k % 4)\n k >>= 2\nreturn d[0], d[-1] + d[n % 3]",

@@ -95,6 +95,11 @@ def unshared_lists(statements: list[ast.stmt]) -> set[str]:
             ) if _is_new_list(value):
                 harmless.append(name)
                 lists.add(name.id)
+            case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)):
+                for target, each in zip(targets, values, strict=False):
+                    if isinstance(target, ast.Name) and _is_new_list(each):
+                        harmless.append(target)
+                        lists.add(target.id)
             case (
                 ast.Assign(targets=[ast.Tuple()], value=ast.expr() as use)
                 | ast.Return(value=ast.expr() as use)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from snugmap.check.builder import Label, Value, leaves
-from snugmap.check.function import Function
+from snugmap.check.function import MAX_TABLE, Function
 from snugmap.check.python_containers import Items
 from snugmap.check.python_effects import (
     GROWING,
@@ -26,11 +26,12 @@ from snugmap.ir.expr import FALSE, TRUE, Expr, Op
 from snugmap.ir.program import Body
 
 _HARMLESS_DECORATORS = ("cache", "lru_cache")
+_FEW, _UNROLLED = 8, 3_000  # rounds, and nodes of syntax in all of them
 _RESULT = "return"  # no variable can have this name
 
 
 def read_python(source: str, spec: Spec) -> Function:
-    return PythonReader(source).function(Signature(spec))
+    return PythonReader(source, parse(source)).function(Signature(spec))
 
 
 def parse(source: str) -> ast.Module:
@@ -67,9 +68,9 @@ class PythonReader(Sequences):
     A variable that holds None has no value.
     """
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, module: ast.Module) -> None:
         super().__init__(source)
-        module = parse(source)
+        self._unrolling = 1  # how many times the code in hand is read, by the loops around it
         for node in ast.walk(module):
             if isinstance(node, ast.Module | ast.FunctionDef):
                 node.body = list(map(_as_definition, node.body))
@@ -221,6 +222,8 @@ class PythonReader(Sequences):
                 ):
                     for name in stored(node):
                         builder.slots.pop(self._keys[name], None)
+                case ast.Assign(targets=[ast.Tuple() as target], value=ast.GeneratorExp() as items):
+                    self._assign(target, builder.stored(self._comprehension(items, "list")))
                 case ast.Assign(targets=targets, value=value):
                     result = builder.stored(self._value(value))
                     for target in targets:
@@ -311,9 +314,12 @@ class PythonReader(Sequences):
         self.builder.branch(test(), run, lambda: self.builder.jump(end))
 
     def _for(self, node: ast.For, items: Items) -> None:
-        """A loop that builds a list from a fixed number of items is unrolled."""
+        """A loop over a fixed number of items is unrolled if it is short, or builds a list."""
         builder, known = self.builder, items.known
-        if known is not None and (changed(node) or not known):
+        rounds = 0 if known is None else len(known[: MAX_TABLE + 1])
+        short = rounds <= _FEW and self._unrolling * rounds * len(list(ast.walk(node))) <= _UNROLLED
+        if known is not None and (short or changed(node)):
+            outer, self._unrolling = self._unrolling, self._unrolling * rounds
             with builder.landing() as end:
 
                 def once(item: Value) -> None:
@@ -322,6 +328,7 @@ class PythonReader(Sequences):
                     )
 
                 builder.block(self._containers.listed(items), once)
+            self._unrolling = outer
             return
         self._let_grow(node)
         builder.write(counter := object(), items.start)

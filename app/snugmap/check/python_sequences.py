@@ -34,6 +34,8 @@ class Sequences(Expressions):
             gap = builder.apply(Op.SUB, items.start, items.stop)
             return builder.negate(builder.call("floordiv", gap, builder.const(items.step, INT)))
 
+        if isinstance(node, ast.GeneratorExp):
+            return containers.items(self._comprehension(node, "list"))
         if not isinstance(node, ast.Call) or self._built_in(node) not in _ITERATORS:
             return containers.items(builder.stored(self._value(node)))
         match self._built_in(node), node.args, {word.arg: word.value for word in node.keywords}:
@@ -92,10 +94,7 @@ class Sequences(Expressions):
             case "tuple" | "list", [value]:
                 return containers.listed(self._iterated(value))
             case "sum" | "min" | "max" | "any" | "all" as fold, [value]:
-                if isinstance(value, ast.GeneratorExp):
-                    items = containers.plain(self._comprehension(value, "list"))
-                else:
-                    items = containers.listed(self._iterated(value))
+                items = containers.listed(self._iterated(value))
                 return self._folded(fold, [builder.let(self._numbers.number(x)) for x in items])
         match node.func, node.args:
             case ast.Attribute(value=ast.Call(args=[value]) as call, attr="count"), [

@@ -131,6 +131,8 @@ class Arithmetic:
 
     def locate(self, stairs: Staircase) -> Poly:
         """Gives the last value before the sign changes."""
+        if not stairs.position.factors:
+            return stairs.origin + stairs.slab_of(stairs.position.constant) * stairs.direction
         for known, slab, _ in self.located:
             if known[:2] == stairs[:2]:
                 return stairs.origin + slab * stairs.direction
@@ -151,7 +153,7 @@ class Arithmetic:
     def boundary(self, stairs: Staircase) -> Poly:
         """As `locate`, but a plain root is put off."""
         for degree in (2, 3):
-            if stairs.differences == _steps(degree):
+            if stairs.differences == _steps(degree) and stairs.position.factors:
                 return stairs.origin + self._root(stairs.position, degree) * stairs.direction
         return self.locate(stairs)
 

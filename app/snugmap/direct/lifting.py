@@ -6,10 +6,12 @@ every sample. What it was computed from then falls away. The result has still to
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from snugmap.check.function import Function, Operation, Origin
+from snugmap.check.machine import Number
 from snugmap.direct import bitwise
 from snugmap.direct.arithmetic import Arithmetic, Unliftable, chosen
 from snugmap.direct.samples import Observations, Sample
@@ -26,6 +28,7 @@ from snugmap.ir.program import (
     Locate,
     Loop,
     Statement,
+    defines,
     statements_in,
     without_dead_code,
 )
@@ -140,18 +143,20 @@ class _Lifter(Arithmetic):
 
     def block(self, statements: tuple[Statement, ...]) -> None:
         for statement in statements:
-            match statement:
-                case Let(name=name):
-                    self.values[name] = self._tried(lambda let=statement: self._let(let))  # type: ignore[misc]
-                    if any(node.op is Op.SELECT for node in statement.value.nodes()):
-                        self._match(name)
-                case Branch(names=names) | Loop(names=names):
-                    (self._branch if isinstance(statement, Branch) else self._loop)(statement)  # type: ignore[arg-type]
-                    self.origin = _origin(statement) or self.origin
-                    forked = self.statements and isinstance(self.statements[-1], Branch)
-                    for name in names:
-                        if not forked or isinstance(self.values[name], Unliftable):
-                            self._match(name)
+            if isinstance(statement, Let):
+                self.values[statement.name] = self._tried(partial(self._let, statement))
+                if any(node.op is Op.SELECT for node in statement.value.nodes()):
+                    self._match(statement.name)
+                continue
+            if isinstance(statement, Branch):
+                self._branch(statement)
+            elif isinstance(statement, Loop):
+                self._loop(statement)
+            self.origin = _origin(statement) or self.origin
+            forked = self.statements and isinstance(self.statements[-1], Branch)
+            for name in defines(statement):
+                if not forked or isinstance(self.values[name], Unliftable):
+                    self._match(name, defines(statement))
 
     def _let(self, let: Let) -> Expr | Surd:
         value = self.value(let.value)
@@ -162,15 +167,15 @@ class _Lifter(Arithmetic):
             return value  # a division may follow, which the root's series can take in
         return self.let(self._stems.get(name, "part"), self.simplified(value))
 
-    def _match(self, name: str) -> None:
+    def _match(self, name: str, siblings: tuple[str, ...] = ()) -> None:
         """Replaces a variable that is, but for a constant, where a polynomial changes sign."""
-        theirs = [sample.theirs.get(name) for sample in self.samples]
+        theirs: list[Number] = [sample.theirs.get(name) for sample in self.samples]
         if len(set(theirs)) < _DISTINCT or not all(isinstance(value, int) for value in theirs):
             return
         for margin, direction in product(self._margins, (1, -1)):
-            if found := self._boundary(margin, direction):
+            if margin.factors.isdisjoint(siblings) and (found := self._boundary(margin, direction)):
                 stairs, boundaries = found
-                gaps = {value - each for value, each in zip(theirs, boundaries, strict=True)}  # type: ignore[operator]
+                gaps = {value - each for value, each in zip(theirs, boundaries, strict=True)}
                 if len(gaps) == 1:
                     self.searches |= {self.origin.line} if self.origin else set()
                     with suppress(Unliftable):
@@ -180,23 +185,18 @@ class _Lifter(Arithmetic):
 
     def _boundary(self, margin: Poly, direction: int) -> tuple[Staircase, list[int]] | None:
         """None unless all that the margin reads is known here."""
-        known = {name: self.values.get(name) for name in margin.factors - {UNKNOWN}}
         terms: dict[str, Poly] = {}
-        for name, value in known.items():
-            if not isinstance(value, Expr) or name not in self.samples[0].theirs:
-                return None
-            if (term := self._plain(value)) is None or not term.factors <= self.samples[
-                0
-            ].ours.keys():
+        for name in margin.factors - {UNKNOWN}:
+            value = self.values.get(name)
+            if not isinstance(value, Expr) or (term := self._plain(value)) is None:
                 return None
             terms[name] = term
         margin = self.reduced(margin.substitute(terms))
         key = (margin, direction)
         if key not in self._matches:
             samples = [sample.ours for sample in self.samples]
-            readable = is_plain(margin) and all(
-                margin.factors - {UNKNOWN} <= s.keys() for s in samples
-            )
+            reads = margin.factors - {UNKNOWN}
+            readable = is_plain(margin) and all(reads <= values.keys() for values in samples)
             stairs = staircase(margin, samples, direction) if readable else None
             self._matches[key] = (stairs, stairs.boundaries(samples)) if stairs else None
         return self._matches[key]
@@ -213,7 +213,7 @@ class _Lifter(Arithmetic):
             taken = [s for s, truth in zip(self.samples, truths, strict=True) if truth == wanted]
             with self._inside([Sample(s.theirs, dict(s.ours)) for s in taken]) as block:
                 self.block(body.statements)
-                arms.append([self._tried(lambda e=e: self._whole(e)) for e in body.results])  # type: ignore[misc]
+                arms.append([self._tried(partial(self._whole, e)) for e in body.results])
             blocks.append(block)
         pairs = {}
         for name, yes, no in zip(branch.names, *arms, strict=True):

@@ -12,6 +12,7 @@ from snugmap.check.python_effects import changed, stored
 from snugmap.check.python_expressions import arguments, defaults_of
 from snugmap.check.python_numbers import INT
 from snugmap.check.python_reader import PythonReader, parse
+from snugmap.direct.rewriting import rewritten
 from snugmap.domain.spec import Spec
 from snugmap.errors import BadInput
 from snugmap.ir import expr as ir
@@ -145,7 +146,7 @@ def _bound(definition: ast.FunctionDef, leading: list[Expr], spec: Spec) -> dict
 
 def read_map(code: Code, spec: Spec) -> Function:
     try:
-        reader = PythonReader(code.text)
+        reader = PythonReader(code.text, rewritten(parse(code.text)))
         given = _bound(reader.functions[code.entry], [ir.var(INDEX, INT)], spec)
         return _function(reader, code.entry, given, spec.variables)
     except RecursionError:
@@ -155,7 +156,7 @@ def read_map(code: Code, spec: Spec) -> Function:
 def read_rank(code: Code, spec: Spec) -> Function | None:
     """The inverse, if the reply has one."""
     try:
-        reader = PythonReader(code.text)
+        reader = PythonReader(code.text, rewritten(parse(code.text)))
         if "rank" not in reader.functions:
             return None
         point = [ir.var(name, INT) for name in coordinate_names(len(spec.variables))]

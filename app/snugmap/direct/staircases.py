@@ -61,7 +61,7 @@ def power(base: Poly, exponent: int) -> Poly:
 def staircase(margin: Poly, samples: Sequence[Values], direction: int) -> Staircase | None:
     """Where a polynomial in UNKNOWN changes sign, going from its middle in that direction."""
     parts, unknown = margin.along(UNKNOWN), Poly.of(UNKNOWN)
-    if len(parts) < 3 or parts[-1].factors:
+    if len(parts) < 2 or parts[-1].factors:
         return None
     drift, leading = parts[-2] - parts[-2].constant, parts[-1].constant
     if any(c % leading for c in drift.terms.values()):
@@ -98,18 +98,30 @@ def _polynomial(node: Expr, known: dict[str, Poly]) -> Poly | None:
 
 
 def margins(body: Body) -> list[Poly]:
-    """What the code compares with 0, in each variable of which it is at least quadratic.
+    """What the code compares with 0, in each variable that a search may be for.
 
     Whatever a loop starts from or divides may also be having its root taken.
     """
+    found = [*_margins(body, probes=False), *_margins(body, probes=True)]
+    return sorted(dict.fromkeys(found), key=lambda margin: len(margin.along(UNKNOWN)) < 3)
+
+
+def _margins(body: Body, probes: bool) -> Iterator[Poly]:
+    """With `probes`, a sum of a loop's variables, such as low + step, stays one variable."""
     known: dict[str, Poly] = {}
     radicands: list[Expr] = []
+    carried: set[str] = set()
+    middles: set[str] = set()
     for statement in statements_in(body):
-        if isinstance(statement, Let) and (poly := _polynomial(statement.value, known)):
-            known[statement.name] = poly
         if isinstance(statement, Loop):
             radicands += statement.initial[:8]
-    found: list[Poly] = []
+            carried |= set(statement.names)
+        elif isinstance(statement, Let):
+            poly = _polynomial(statement.value, known)
+            if poly and not (probes and poly.degree == 1 and len(poly.factors & carried) > 1):
+                known[statement.name] = poly
+            elif statement.value.names() & carried:
+                middles.add(statement.name)
     for node in (node for expression in expressions_in(body) for node in expression.nodes()):
         if name_of(node) == "floordiv" and node.args[1].op is not Op.CONST:
             radicands.append(node.args[0])
@@ -117,11 +129,11 @@ def margins(body: Body) -> list[Poly]:
             left, right = (_polynomial(arg, known) for arg in node.args)
             if left is not None and right is not None:
                 margin = right - left - int(node.op is Op.LT)
-                curved = (atom for atom in sorted(margin.factors) if len(margin.along(atom)) > 2)
-                found += (margin.substitute({atom: Poly.of(UNKNOWN)}) for atom in curved)
+                for atom in sorted(margin.factors):
+                    if atom in middles or len(margin.along(atom)) > 2:
+                        yield margin.substitute({atom: Poly.of(UNKNOWN)})
     for radicand in filter(None, (_polynomial(node, known) for node in radicands)):
-        found += _roots(radicand)
-    return list(dict.fromkeys(found))
+        yield from _roots(radicand)
 
 
 def _roots(radicand: Poly) -> Iterator[Poly]:
