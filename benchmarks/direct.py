@@ -6,6 +6,7 @@ Run it from the repository's root, as PYTHONPATH=tests python benchmarks/direct.
 import math
 import time
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -54,7 +55,7 @@ def main():
     styles = defaultdict(list)
     for name, reply in replies.RIGHT.items():
         styles[name.split("/")[0]].append(reply)
-    for name, bits in ((name, bits) for name in styles if name in CATALOGUE for bits in (32, 64)):
+    for name, bits in product([name for name in styles if name in CATALOGUE], (32, 64)):
         spec = CATALOGUE[name]
         work = plan(domain_of(spec), bits).workloads["cpu"]
         drafts = [draft(spec, bits, reply, False) for reply in styles[name]]
@@ -64,7 +65,9 @@ def main():
             nanoseconds(spec, code.header, work.size, count) for code in (drafts[0].ours, *own)
         )
         times = f"{min(theirs):.2f} to {max(theirs):.2f}" if own else "as the solver's"
-        print(f"| `{name}` | {bits} | {len(drafts)} | {len(own)} | {times} | {ours:.2f} |", flush=True)
+        print(
+            f"| `{name}` | {bits} | {len(drafts)} | {len(own)} | {times} | {ours:.2f} |", flush=True
+        )
     for name in ("HILBERT", "SPIRAL", "ZIGZAG"):
         reply = getattr(replies, name)
         spec = read_spec({"name": "law", "points": reply_points(reply, 2, 100).tolist()})

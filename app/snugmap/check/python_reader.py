@@ -222,8 +222,8 @@ class PythonReader(Sequences):
                 ):
                     for name in stored(node):
                         builder.slots.pop(self._keys[name], None)
-                case ast.Assign(targets=[ast.Tuple() as target], value=ast.GeneratorExp() as items):
-                    self._assign(target, builder.stored(self._comprehension(items, "list")))
+                case ast.Assign(targets=[ast.Tuple() as parts], value=ast.GeneratorExp() as items):
+                    self._assign(parts, builder.stored(self._comprehension(items, "list")))
                 case ast.Assign(targets=targets, value=value):
                     result = builder.stored(self._value(value))
                     for target in targets:

@@ -16,7 +16,7 @@ from snugmap.direct.surds import Inexact, Surd
 from snugmap.ir import expr as ir
 from snugmap.ir.expr import COMPARISONS, Expr, Op, Table, Type
 from snugmap.ir.interpret import evaluate, run
-from snugmap.ir.program import Body, Let, Locate, Series, Statement
+from snugmap.ir.program import INDEX, Body, Let, Locate, Series, Statement
 from snugmap.ir.symbolic import NotPolynomial, to_expr, to_term
 from snugmap.ir.terms import Poly
 
@@ -25,6 +25,8 @@ _ON_SURDS |= dict.fromkeys(("div", "ratio"), operator.truediv)
 _DEGREES = {"sqrt": 2, "isqrt": 2, "cbrt": 3, "icbrt": 3}
 _NOT_PLAIN = (Op.SELECT, Op.LOOKUP, Op.MIN, Op.MAX, Op.ABS)
 _LARGEST = 2**62
+
+COUNT = "count"
 
 
 class Unliftable(Exception):
@@ -39,6 +41,15 @@ class Unliftable(Exception):
         return f"{what} cannot be written on exact integers"
 
 
+class Target(NamedTuple):
+    """What the lowered code is for."""
+
+    inputs: dict[str, Expr]  # our variables for the function's arguments, and perhaps for COUNT
+    limit: int  # of the index
+    prefix: str = ""  # of every name
+    total: bool = False  # whether it must end, and be defined, at any input at all
+
+
 class Located(NamedTuple):
     stairs: Staircase
     slab: Poly
@@ -46,10 +57,10 @@ class Located(NamedTuple):
 
 
 class Arithmetic:
-    """`limit` bounds the index. `total` is for `rank`, which must be defined at any point."""
+    """Holds what is in scope at the place in hand."""
 
-    def __init__(self, observed: Observations, limit: int, total: bool) -> None:
-        self.observed, self.limit, self.total = observed, limit, total
+    def __init__(self, observed: Observations, target: Target) -> None:
+        self.observed, self.target, self.total = observed, target, target.total
         self.samples = observed.samples  # those that come to the place in hand
         self.statements: list[Statement] = []
         self.values: dict[str, Expr | Surd | Unliftable] = {}  # by the function's variables
@@ -69,7 +80,7 @@ class Arithmetic:
             else f"v{plain}"
         )
         self._names[plain] += 1
-        return f"{'rank_' * self.total}{plain}_{self._names[plain]}"
+        return f"{self.target.prefix}{plain}_{self._names[plain]}"
 
     def emit(self, statement: Statement) -> None:
         try:
@@ -136,9 +147,9 @@ class Arithmetic:
         for known, slab, _ in self.located:
             if known[:2] == stairs[:2]:
                 return stairs.origin + slab * stairs.direction
-        position = to_expr(stairs.position)
+        position = self._from_the_end(to_expr(stairs.position))
         seen = max(self.observed_values(position), default=_LARGEST)
-        most = self.limit if seen <= self.limit else min(4 * seen, _LARGEST)
+        most = self.target.limit if seen <= self.target.limit else min(4 * seen, _LARGEST)
         length = stairs.slab_of(most) + 1
         if self.total:
             position = bitwise.clamped(position, 0, most)
@@ -149,6 +160,15 @@ class Arithmetic:
         self.replaced[f"{name}_slab"] = self.origin
         self.located.append(Located(stairs, Poly.of(f"{name}_slab"), Poly.of(f"{name}_rest")))
         return self.locate(stairs)
+
+    def _from_the_end(self, position: Expr) -> Expr:
+        """A position that counts back from the last index is taken from the count in `init`."""
+        inputs = self.target.inputs
+        if COUNT in inputs and self.samples and position.size > 3:
+            back = inputs[COUNT] - inputs[INDEX]
+            if len(gaps := set(self.observed_values(back - position))) == 1:
+                return back - gap if (gap := gaps.pop()) >= 0 else back + -gap
+        return position
 
     def boundary(self, stairs: Staircase) -> Poly:
         """As `locate`, but a plain root is put off."""

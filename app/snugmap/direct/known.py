@@ -13,10 +13,10 @@ from snugmap.candidate import Candidate
 from snugmap.check.findings import Case, Findings
 from snugmap.check.function import Function
 from snugmap.check.proof import prove_box
-from snugmap.direct.arithmetic import Unliftable
+from snugmap.direct.arithmetic import COUNT, Target, Unliftable
 from snugmap.direct.drafts import Known
 from snugmap.direct.lifting import lift
-from snugmap.direct.samples import observe
+from snugmap.direct.samples import Observations, observe
 from snugmap.direct.screen import Call, Departure, Screen, require_cheap, scattered
 from snugmap.domain.affine import AffineDomain
 from snugmap.domain.build import AnyDomain, FormulaDomain, any_domain_of
@@ -26,8 +26,19 @@ from snugmap.domain.spec import Spec
 from snugmap.emit.lower import lower
 from snugmap.errors import NoMap
 from snugmap.ir import expr as ir
+from snugmap.ir.expr import Op
+from snugmap.ir.interpret import Values
 from snugmap.ir.prefix import AnyProgram, PrefixProgram
-from snugmap.ir.program import INDEX, MAX_COUNT, Program, parameter_names
+from snugmap.ir.program import (
+    INDEX,
+    MAX_COUNT,
+    Body,
+    Branch,
+    Let,
+    Program,
+    coordinate_names,
+    parameter_names,
+)
 from snugmap.propose.prefix import prefix_program
 from snugmap.propose.solver import solve
 from snugmap.prove.verdict import Verdict
@@ -102,17 +113,44 @@ def draft(spec: Spec, bits: int, function: Function, folder: Path) -> Known:
     return Known(function, ours, theirs, lowering, screen.indices, caveats)
 
 
-def _calls(trials: list[Trial]) -> Iterator[Call]:
+def _calls(trials: list[Trial]) -> Iterator[Values]:
     small = [trial for trial in trials if trial.small]
     for trial in small[:: 1 + len(small) // _SMALL_SIZES] + trials[len(small) :]:
         count, edges = trial.count or 0, trial.indices or []
         indices = {*range(min(count, 4)), count - 1, *scattered(count, 4)}
         indices |= {*random.Random(count).sample(edges, min(4, len(edges)))}
-        yield from (Call(tuple(trial.size), index) for index in sorted(indices))
+        for index in sorted(indices):
+            yield Call(tuple(trial.size), index).inputs() | {COUNT: count}
+
+
+def _with_map(
+    program: Program, function: Function, observed: Observations, sized: bool
+) -> tuple[Program, str]:
+    """As in the solver's code, sizes that fit 32 bits take a shorter way. Gives a summary too."""
+    (count,) = program.init.results
+    inputs = {name: ir.var(name) for name in function.arguments}
+    inputs |= {COUNT: count} if sized and count.op is Op.VAR else {}
+    lowered = lift(function, observed, Target(inputs, MAX_COUNT[program.bits]))
+    if program.bits == 32 or not lowered.located:
+        return replace(program, map=lowered.body), lowered.summary
+    most, index = MAX_COUNT[32], ir.var("narrow_index")
+    lets = [Let(index.value, ir.var(INDEX), (0, most - 1))]
+    if COUNT in inputs:
+        lets.append(Let("narrow_count", count, (0, most)))
+        inputs[COUNT] = ir.var(lets[-1].name)
+    fitting = [sample for sample in observed.samples if sample.theirs[COUNT] <= most]
+    target = Target(inputs | {INDEX: index}, most, "narrow_")
+    narrow = lift(function, replace(observed, samples=fitting), target).body
+    names = tuple(f"{name}_result" for name in coordinate_names(len(narrow.results)))
+    arms = Body((*lets, *narrow.statements), narrow.results), lowered.body
+    body = Body(
+        (Branch(names, (count <= most,), arms, program.extents),), tuple(map(ir.var, names))
+    )
+    return replace(program, map=body), lowered.summary
 
 
 def _lowered(
-    domain: AnyDomain, bits: int, function: Function, calls: list[Call]
+    domain: AnyDomain, bits: int, function: Function, calls: list[Values]
 ) -> tuple[Candidate | None, str]:
     shape = domain.shape if isinstance(domain, PrefixDomain) else domain
     if isinstance(shape, FractalDomain):
@@ -122,11 +160,10 @@ def _lowered(
     summaries = []
 
     def write(shape: Shape, width: int) -> Program:
-        observed = observe(function, (call.inputs() for call in calls))
-        inputs = {name: ir.var(name) for name in function.arguments}
-        lowered = lift(function, observed, inputs, MAX_COUNT[width])
-        summaries.append(lowered.summary)
-        return replace(solve(shape, width), map=lowered.body)
+        sized = not isinstance(domain, PrefixDomain)
+        program, summary = _with_map(solve(shape, width), function, observe(function, calls), sized)
+        summaries.append(summary)
+        return program
 
     try:
         return _written(domain, bits, write, "the model's function, lowered"), summaries[0]

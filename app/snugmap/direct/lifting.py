@@ -13,7 +13,7 @@ from typing import NamedTuple
 from snugmap.check.function import Function, Operation, Origin
 from snugmap.check.machine import Number
 from snugmap.direct import bitwise
-from snugmap.direct.arithmetic import Arithmetic, Unliftable, chosen
+from snugmap.direct.arithmetic import Arithmetic, Target, Unliftable, chosen
 from snugmap.direct.samples import Observations, Sample
 from snugmap.direct.staircases import UNKNOWN, Staircase, is_plain, margins, staircase
 from snugmap.direct.surds import Surd
@@ -56,20 +56,12 @@ class Lowered(NamedTuple):
         return f"on exact integers{roots}"
 
 
-def lift(
-    function: Function,
-    observed: Observations,
-    inputs: dict[str, Expr],
-    limit: int,
-    total: bool = False,
-) -> Lowered:
-    """Raises Unliftable. With `total`, no input at all makes it loop for ever or be undefined."""
+def lift(function: Function, observed: Observations, target: Target) -> Lowered:
+    """Raises Unliftable."""
     for sample in observed.samples:
-        sample.ours = {
-            own.value: sample.theirs[name] for name, own in inputs.items() if name in sample.theirs
-        }
-    lifter = _Lifter(function, observed, limit, total)
-    lifter.values |= inputs
+        sample.ours = {own.value: sample.theirs[name] for name, own in target.inputs.items()}
+    lifter = _Lifter(function, observed, target)
+    lifter.values |= target.inputs
     lifter.block(function.body.statements)
     results = tuple(lifter.simplified(lifter.number(result)) for result in function.body.results)
     body = without_dead_code(Body(tuple(lifter.statements), results))
@@ -115,8 +107,8 @@ def _harmless(statement: Statement) -> bool:
 
 
 class _Lifter(Arithmetic):
-    def __init__(self, function: Function, observed: Observations, limit: int, total: bool) -> None:
-        super().__init__(observed, limit, total)
+    def __init__(self, function: Function, observed: Observations, target: Target) -> None:
+        super().__init__(observed, target)
         self.searches: set[int] = set()
         self._stems = function.names
         self._margins = margins(function.body)[:_MAX_MARGINS]

@@ -9,7 +9,7 @@ import numpy as np
 
 from snugmap.check.function import Function
 from snugmap.direct import bitwise
-from snugmap.direct.arithmetic import Unliftable
+from snugmap.direct.arithmetic import Target, Unliftable
 from snugmap.direct.automaton import automata
 from snugmap.direct.drafts import Novel
 from snugmap.direct.inverse import fitted_inverse
@@ -105,7 +105,7 @@ def draft(spec: Spec, bits: int, code: Code, compiled: Compiled, count: int, fol
     observed = observe(function, ({INDEX: index} for index in probe.indices[rows].tolist()))
     lowered: Lowered | Unliftable
     try:
-        lowered = lift(function, observed, {INDEX: _POSITION}, probe.reach - 1)
+        lowered = lift(function, observed, Target({INDEX: _POSITION}, probe.reach - 1))
     except Unliftable as failure:
         lowered = failure
     later = [index for index in probe.indices[rows].tolist() if index >= len(spec.points)]
@@ -187,9 +187,8 @@ def _their_inverse(theirs: Function, probe: _Probe, point: list[Expr], folder: P
         dict(zip(names, values, strict=True)) for values in probe.points[probe.spread(150)].tolist()
     )
     observed = observe(theirs, calls)
-    return lift(
-        theirs, observed, dict(zip(names, point, strict=True)), probe.reach, total=True
-    ).body
+    inputs = dict(zip(names, point, strict=True))
+    return lift(theirs, observed, Target(inputs, probe.reach, "rank_", total=True)).body
 
 
 def _program(bits: int, count: int, extents: list[Span], map_: Body, rank: Body) -> Program:
