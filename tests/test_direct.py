@@ -98,8 +98,8 @@ def test_rounding_is_a_fault_at_small_sizes_and_a_caveat_at_large_ones():
 
 
 def test_a_fault_that_no_sample_meets_is_found_by_the_proof():
-    rare = "return i + (index % 1000003 == 999 and index % 999983 == 7),"
-    found = drafted("lower_triangle", ROOT.replace("return i,", rare))
+    rare = "return i + (index // 3 - 4 * 10**7 == 1234567),"
+    found = drafted("lower_triangle", ROOT.replace("return i,", rare), 32)
     with pytest.raises(NoMap, match="is right"):
         known.prove_lowered(found)
 

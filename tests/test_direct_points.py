@@ -7,6 +7,7 @@ import pytest
 
 import replies
 from replies import RIGHT
+from snugmap import stages
 from snugmap.budget import Budget
 from snugmap.direct import known, novel, sweep
 from snugmap.direct.drafting import draft
@@ -18,6 +19,7 @@ from snugmap.errors import NoMap
 from snugmap.propose.acceptance import Unsettled
 from snugmap.verifier import quiet
 from support import derive, run_c, service
+from test_header import nvrtc_compile
 
 TRIANGLE = RIGHT["lower_triangle/isqrt"].replace("index, n", "index")
 PEANO = """
@@ -122,6 +124,22 @@ def test_a_law_outside_them_gets_a_whole_header(reply, points, rank, tmp_path):
     *lines, inside = run_c(tmp_path, header + DRIVER, *flags).splitlines()
     assert lines == [f"{x} {y} {k}" for k, (x, y) in enumerate(listed(reply, 3000))]
     assert inside == "3000"
+
+
+@pytest.mark.parametrize("reply", [replies.HILBERT, replies.SPIRAL], ids=["hilbert", "spiral"])
+def test_its_checker_compiles_for_the_gpu_and_finds_a_wrong_rank(reply, tmp_path):
+    spec = given(listed(reply, 50))
+    found = draft(spec, 32, reply, False)
+    header = sweep.candidate(spec, found).header
+    assert "snugmap_check" in nvrtc_compile(
+        sweep.bundle(spec, header, None, found.count, True).source
+    )
+    opening = "given_rank(const given_domain *domain, given_point point) {"
+    wrong = header.replace(opening, f"{opening} if (point.x == 300 && point.y == 7) return 0;")
+    with pytest.raises(NoMap, match=r"maps to \[300, 7\]; rank does not"):
+        stages.enumeration(
+            sweep.bundle(spec, wrong, None, found.count, True), "cpu", tmp_path, False
+        )
 
 
 def test_a_difference_at_one_index_fails_the_sweep():
