@@ -103,6 +103,7 @@ def test_a_function_with_a_word_size_still_gives_its_law():
     ("reply", "points", "rank"),
     [
         (replies.HILBERT, 50, "the same tables"),
+        (replies.HILBERT.replace("side = 1", "side = 256"), 100, "the same tables"),
         (PEANO, 100, "the same tables"),
         (replies.SPIRAL, 20, "polynomials"),
         (replies.SPIRAL + replies.SPIRAL_RANK, 50, "the model's"),
@@ -111,7 +112,17 @@ def test_a_function_with_a_word_size_still_gives_its_law():
         (SHELLS, 50, "polynomials"),
         (replies.GRAY_ROWS + replies.GRAY_ROWS_RANK, 100, "the model's"),
     ],
-    ids=["hilbert", "peano", "spiral", "with rank", "wrong rank", "zigzag", "shells", "gray"],
+    ids=[
+        "hilbert",
+        "least order",
+        "peano",
+        "spiral",
+        "with rank",
+        "wrong rank",
+        "zigzag",
+        "shells",
+        "gray",
+    ],
 )
 def test_a_law_outside_them_gets_a_whole_header(reply, points, rank, tmp_path):
     spec = given(listed(reply, points))

@@ -47,6 +47,16 @@ class Automaton:
             point = [x * self.scale + offset for x, offset in zip(point, cell, strict=True)]
         return tuple(point), state
 
+    def is_exercised(self, given: int) -> bool:
+        """Whether the first points take every move."""
+        taken = set()
+        for index in range(min(given, self.count)):
+            state = 0
+            for level in reversed(range(self.levels)):
+                taken.add((state, digit := index // self.base**level % self.base))
+                state = self.moves[state][digit][1]
+        return len(taken) == len(self.moves) * self.base
+
     def _steps(self) -> Iterator[tuple[int, int]]:
         """From the top down: how many digits a step takes, and how many lie below them."""
         entries = len(self.moves)

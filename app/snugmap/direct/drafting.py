@@ -45,7 +45,7 @@ def _of_points(
     _require_given(compiled, spec)
     require_cheap(compiled, spec, [((), 2**26), ((), MAX_COUNT[64])])
     own = _listed(compiled, len(spec.points) + _BEYOND)
-    if len(own) == len(spec.points) + _BEYOND and (found := _recognised(own, spec)):
+    if found := _recognised(own, spec):
         law, notes = found
         drafted = known.draft(with_law(spec, law), bits, function, folder)
         return replace(drafted, notes=notes)

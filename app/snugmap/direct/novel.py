@@ -15,7 +15,7 @@ from snugmap.direct.drafts import Novel
 from snugmap.direct.inverse import fitted_inverse
 from snugmap.direct.lifting import Lowered, lift
 from snugmap.direct.native import Compiled, Integers
-from snugmap.direct.overfit import require_confirmed
+from snugmap.direct.overfit import require_exercised, require_small
 from snugmap.direct.reply import Code, read_rank
 from snugmap.direct.samples import observe
 from snugmap.direct.screen import landmarks, outcome, scattered
@@ -110,13 +110,16 @@ def draft(spec: Spec, bits: int, code: Code, compiled: Compiled, count: int, fol
         lowered = failure
     later = [index for index in probe.indices[rows].tolist() if index >= len(spec.points)]
     later += [index for index in landmarks(function, probe.reach) if index >= len(spec.points)]
-    require_confirmed(function, spec.points, later, getattr(lowered, "searches", ()))
+    require_small(function, spec.points)
+    searches = set() if isinstance(lowered, Unliftable) else lowered.searches
     point = [ir.var(f"{name}_boxed") for name in axes]
 
     for automaton in automata(lambda indices: compiled(indices).values, probe.reach):
         map_, rank = automaton.bodies(_POSITION, point)
         within = [row for row in rows if probe.indices[row] < automaton.count]
         if _agrees(map_, [_POSITION.value], probe.indices[within, None], probe.points[within]):
+            if not automaton.is_exercised(len(spec.points)):
+                require_exercised(function, len(spec.points), later, searches)
             side = automaton.scale**automaton.levels
             extents = [(low, low + side - 1) for low in automaton.corner]
             tables = (
@@ -131,6 +134,7 @@ def draft(spec: Spec, bits: int, code: Code, compiled: Compiled, count: int, fol
                 "snugmap's: the same tables, inverted",
                 probe.caveats,
             )
+    require_exercised(function, len(spec.points), later, searches)
     if isinstance(lowered, Unliftable):
         raise NoMap(f"{lowered}; use integers, with isqrt, icbrt or a bisection for a root")
     rank, author, caveats = _inverse(spec, code, probe, point, folder)

@@ -49,13 +49,8 @@ def _values(function: Function, indices: Iterable[int]) -> dict[tuple[Origin, st
     return seen
 
 
-def require_confirmed(
-    function: Function, points: Sequence[Point], later: Sequence[int], exact: Collection[int]
-) -> None:
-    """`later` are indices beyond the points. The lines in `exact` only correct a root.
-
-    The reason says nothing of the points themselves.
-    """
+def require_small(function: Function, points: Sequence[Point]) -> None:
+    """The reason says nothing of the points themselves."""
     given = len(points)
     if given < MIN_POINTS:
         raise NoMap(f"too few points: no law is inferred from fewer than {MIN_POINTS}")
@@ -65,6 +60,12 @@ def require_confirmed(
             f"it tabulates the points, or they are too few for it: its constants have {held:,} "
             f"bits, which is over half as many as all {given:,} points have"
         )
+
+
+def require_exercised(
+    function: Function, given: int, later: Sequence[int], exact: Collection[int]
+) -> None:
+    """`later` are indices beyond the given points. The lines in `exact` only correct a root."""
     watched = {*range(given)[:_WATCHED], *range(given)[-_WATCHED:], *scattered(given, _WATCHED)}
     confirmed = _values(function, watched)
     for (origin, name), values in _values(function, later).items():

@@ -13,6 +13,7 @@ from snugmap.verifier import SECONDS, Run, Verified, Verifier
 
 CLEARLY_COSTLIER = 1.25
 _STEP_SECONDS, _PROOF_SECONDS = 180, 20
+_WRITTEN_SECONDS = 8  # for a proof that adds to the record, and cannot change the header
 _FUNCTIONS = ("map", "rank", "contains")
 
 
@@ -22,9 +23,11 @@ def _call(verifier: Verifier, step: str, *args: Any, seconds: float = _STEP_SECO
         return child.result(verifier.heartbeat)
 
 
-def _proof(verifier: Verifier, step: str, drafted: Known | Novel) -> Any:
+def _proof(
+    verifier: Verifier, step: str, drafted: Known | Novel, seconds: float = _PROOF_SECONDS
+) -> Any:
     try:
-        return _call(verifier, step, drafted, seconds=_PROOF_SECONDS)
+        return _call(verifier, step, drafted, seconds=seconds)
     except Undecided as limit:
         return Verdict("undecided", str(limit))
 
@@ -62,7 +65,7 @@ def _of_known(verifier: Verifier, known: Known) -> Verified:
             served = known.theirs
     else:
         why = f"lowered, the function is not proved ({verdict.claim})" if verdict else why
-        verdict = _proof(verifier, "known:prove_written", known)
+        verdict = _proof(verifier, "known:prove_written", known, _WRITTEN_SECONDS)
         if verdict.outcome == "proved":
             verified.append("the function, as written, is proved right at every size")
         else:
@@ -91,7 +94,8 @@ def _of_novel(verifier: Verifier, novel: Novel) -> Verified:
     others = [name for name in _FUNCTIONS if name not in proved]
     verified = [
         *_reproduction(verifier),
-        "the points exercise each of its operations, and its constants are too few to hold them",
+        "its constants are too few to hold the points, which exercise what a sample of later "
+        "calls does",
         f"the function ends without an error, and the emitted map gives its point, at {every}",
         "there rank gives the index back, so the points are distinct; contains and next agree",
     ]
