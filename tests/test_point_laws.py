@@ -95,6 +95,12 @@ def test_one_stray_point_is_named(index):
         infer(points)
 
 
+def test_a_curve_through_a_few_random_rows_is_no_law():
+    points = [(i, j) for i, length in enumerate([10, 6, 7, 10, 12, 5]) for j in range(length)]
+    with pytest.raises(Unsettled, match="only 5 rows"):
+        infer(points)
+
+
 def test_a_repeated_point_is_named():
     with pytest.raises(NoMap, match=r"\(0, 1\) is at index 1 and again at 20"):
         infer([*TRIANGLE[:20], (0, 1)])
@@ -132,6 +138,12 @@ def test_rival_laws_are_named_with_the_index_where_they_part():
     with pytest.raises(Unsettled, match=f"part at index {parting}, so 1 more point would") as error:
         accept(rows(("x", 0), ("y", "max(0, x - 3)", "x")), band[:parting])
     assert "x // 4" in str(error.value)
+
+
+def test_a_fractal_by_rows_is_not_rivalled_by_copies_of_its_own_second_level():
+    cells = ((0, 0, 0), (1, 0, 2), (2, 3, 0), (3, 2, 0), (3, 1, 1), (3, 0, 3))
+    law = read_law({"scale": 4, "cells": list(map(list, cells)), "order": ["x", "z", "y"]})
+    assert infer(law.points(100))[0].points(1500) == law.points(1500)
 
 
 def test_a_column_that_never_changes_is_not_taken_for_constant():

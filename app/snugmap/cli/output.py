@@ -62,6 +62,8 @@ def report(record: Record, as_json: bool) -> None:
     say(f"  id          {record['id']}")
     if "given" in record:
         say(f"  read as     {reading_of(record['spec'])}")
+    for note in record["notes"] if record["cached"] and "law" in record else ():
+        say(f"  {note}")
     for line in law_lines(record):
         say(f"  {line}")
     for key, lines in record.get("account", {}).items():

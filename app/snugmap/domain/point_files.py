@@ -8,10 +8,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from snugmap.domain.fields import COORDINATES
-from snugmap.domain.points import MAX_POINTS, Point, as_points
+from snugmap.domain.points import MAX_POINT_BYTES, MAX_POINTS, Point, as_points
 from snugmap.errors import BadInput, TooLarge
 
-MAX_POINT_BYTES = 2**20
 _MAX_WORD = 40
 _FEWER = "the first few hundred usually settle a law"
 

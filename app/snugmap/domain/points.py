@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from snugmap.domain.fields import COORDINATES, MAX_CONSTANT, as_integer, as_list
 from snugmap.errors import BadInput, NoMap
 
-MAX_POINTS = 20_000
+MAX_POINTS, MAX_POINT_BYTES = 20_000, 2**20
 _HELD_ONE_IN = 5
 
 Point = tuple[int, ...]

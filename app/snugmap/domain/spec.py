@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from snugmap.domain.fields import (
     COORDINATES,
@@ -22,11 +22,12 @@ from snugmap.domain.fields import (
     unique_keys,
 )
 from snugmap.domain.fields import Cell as Cell
-from snugmap.domain.laws import PointLaw, read_law
 from snugmap.domain.names import check_name, shown, usable_name
-from snugmap.domain.point_files import MAX_POINT_BYTES, parse_points
-from snugmap.domain.points import Point, read_points
+from snugmap.domain.points import MAX_POINT_BYTES, Point, read_points
 from snugmap.errors import BadInput, TooLarge
+
+if TYPE_CHECKING:  # laws and files of points are slow to import, and most specs have neither
+    from snugmap.domain.laws import PointLaw
 
 MAX_BYTES = 65_536
 MAX_VARIABLES = 6
@@ -56,7 +57,7 @@ class Spec:
     form: str = ""  # loops, mask or isl
     source: str = ""  # the text in that form
     points: tuple[Point, ...] = ()  # the first of a sequence, whose law is to be inferred
-    law: PointLaw | None = None  # with `points`, the law that was inferred from them
+    law: "PointLaw | None" = None  # with `points`, the law that was inferred from them
     description: str = field(default="", compare=False)  # no part of the map
 
     @property
@@ -115,7 +116,7 @@ def load_spec(path: Path) -> Spec:
         )
         if is_table or not opening.strip() or _A_KEY.search(opening):
             return parse_spec(data, path.parent)
-        return _of_points(usable_name(path.stem, ""), parse_points(data))
+        return _of_file(usable_name(path.stem, ""), data)
 
 
 def parse_spec(data: bytes, folder: Path | None = None) -> Spec:
@@ -257,6 +258,8 @@ def _read_fractal(name: str, keys: dict[str, Any]) -> Spec:
 def _read_sequence(name: str, form: str, keys: dict[str, Any], folder: Path | None) -> Spec:
     _refuse_keys(keys, form, "count", "order")
     if form == "law":
+        from snugmap.domain.laws import read_law
+
         return with_law(Spec(name, (), ()), read_law(keys["law"]))
     if not isinstance(keys["points"], str):
         return _of_points(name, read_points(keys["points"]))
@@ -266,13 +269,19 @@ def _read_sequence(name: str, form: str, keys: dict[str, Any], folder: Path | No
         )
     path = folder / as_string(keys["points"], "points")
     with _naming(path):
-        return _of_points(name, parse_points(_read(path)))
+        return _of_file(name, _read(path))
+
+
+def _of_file(name: str, data: bytes) -> Spec:
+    from snugmap.domain.point_files import parse_points
+
+    return _of_points(name, parse_points(data))
 
 
 def _of_points(name: str, points: tuple[Point, ...]) -> Spec:
     return Spec(name, tuple(COORDINATES[: len(points[0])]), ("count",), points=points)
 
 
-def with_law(spec: Spec, law: PointLaw) -> Spec:
+def with_law(spec: Spec, law: "PointLaw") -> Spec:
     """The `law` spec of the same name. Any points stay with it, for its map to be run against."""
     return replace(spec, variables=law.coordinates, parameters=("count",), law=law)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from snugmap.domain.laws import PointLaw
+from snugmap.domain.laws import PointLaw, Rows
 from snugmap.domain.points import (
     MAX_POINTS,
     Point,
@@ -79,12 +79,16 @@ def _rivals(law: PointLaw, points: Sequence[Point]) -> Iterator[_Rival]:
                 yield _Rival(other, parting)
 
 
+def _family(law: PointLaw) -> str:
+    return "rows" if isinstance(law, Rows) else "sorted copies" if law.order else "copies"
+
+
 def _strongest(law: PointLaw, rivals: list[_Rival], points: Sequence[Point]) -> _Rival | None:
     """Of the rivals that cannot be set aside, the one that takes longest to part."""
 
     def stands(rival: _Rival) -> bool:
         """Whatever repeats also looks like copies of a large block, which is no evidence of one."""
-        akin = type(rival.law) is type(law)
+        akin = _family(rival.law) == _family(law)
         return law_size(rival.law) <= law_size(law) or (akin and not doubt(rival.law, points))
 
     return max(filter(stands, rivals), key=lambda rival: rival.parting, default=None)

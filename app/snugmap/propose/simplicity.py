@@ -72,11 +72,19 @@ class _End(NamedTuple):
     size: int
 
 
+def _steps(law: Rows) -> dict[str, Poly]:
+    """Each sweep's value, by how many steps t0, t1, ... the sweeps have taken."""
+    steps: dict[str, Poly] = {}
+    for depth, sweep in enumerate(law.sweeps):
+        taken = Poly.of(f"t{depth}") * sweep.step * (sweep.first != sweep.last)
+        steps[sweep.name] = _term(sweep.first).substitute(steps) + taken
+    return steps
+
+
 @lru_cache(maxsize=1024)
 def _ends(law: Rows) -> list[_End]:
     """Strides and offsets cost nothing, since a bound may be stated in steps along the rows."""
-    ends = []
-    steps: dict[str, Poly] = {}
+    ends, steps = [], _steps(law)
     for depth, sweep in enumerate(law.sweeps):
         first = _term(sweep.first).substitute(steps)
         texts = {"first": sweep.first, "last": sweep.last if sweep.last != sweep.first else None}
@@ -85,7 +93,6 @@ def _ends(law: Rows) -> list[_End]:
                 term = _term(text).substitute(steps)
                 forms = [term, term - first] if word == "last" else [term]
                 ends.append(_End(depth, word, text, min(formula_size(text), *map(_numbers, forms))))
-        steps[sweep.name] = first + Poly.of(f"t{depth}") * sweep.step * (sweep.first != sweep.last)
     return ends
 
 
@@ -141,24 +148,32 @@ def _row_doubts(law: Rows, points: Sequence[Point]) -> Iterator[str]:
 
 def _is_confirmed(law: Rows, end: _End, rows: Sequence[Values]) -> bool:
     """By more rows than it has numbers, in which each of its parts makes a difference."""
-    if len(rows) <= end.size:
+    poly, bound = _term(end.text), formula(end.text, [*COORDINATES, KEY])
+    values = [evaluate(bound, row) for row in rows]
+    # Curves that rise and fall are so many that one of them often fits a few rows by chance.
+    winding = poly.degree > 1 and sorted(values) not in (values, values[::-1])
+    if len(rows) <= end.size + 2 * winding:
         return False
-    poly = _term(end.text)
     for atom in (atom for atom in poly.atoms if atom.kind != "select"):
         value = to_expr(Poly.of(atom))
         needed = min(len(poly.along(atom)), end.size) + 1 if atom.kind == "var" else _THRICE
         if len({evaluate(value, row) for row in rows}) < needed and value.names() - _steady(law):
             return False
-    return all(_both_ways(node, rows) for node in formula(end.text, list(rows[0])).nodes())
+    return all(_both_ways(node, rows) for node in bound.nodes())
 
 
 def _steady(law: Rows) -> set[str]:
     """The coordinates that run alike in every outermost row, so that one shows all their values."""
-    steady: set[str] = set()
-    for sweep, bounds in zip(law.sweeps[1:], law.bounds[1:], strict=True):
-        if all(bound and bound.names() <= steady for bound in bounds):
-            steady.add(sweep.name)
-    return steady
+    steps = _steps(law)
+    counters: set[str] = set()
+
+    def is_steady(poly: Poly) -> bool:
+        return all(atom in counters for atom in poly.atoms if atom.kind == "var")
+
+    for depth, sweep in enumerate(law.sweeps[1:], 1):
+        if sweep.last and is_steady((_term(sweep.last) - _term(sweep.first)).substitute(steps)):
+            counters.add(f"t{depth}")
+    return {name for name, value in steps.items() if is_steady(value)}
 
 
 def _both_ways(node: Expr, rows: Sequence[Values]) -> bool:

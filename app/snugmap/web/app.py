@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from snugmap import __version__
-from snugmap.domain.point_files import MAX_POINT_BYTES
+from snugmap.domain.points import MAX_POINT_BYTES
 from snugmap.domain.spec import parse_spec
 from snugmap.errors import BY_KIND, BadInput, Cancelled, NotFound, SnugmapError
 from snugmap.jobs.queue import JobQueue
