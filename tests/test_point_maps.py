@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 from dataclasses import replace
 from functools import cache
@@ -140,6 +141,22 @@ def test_the_enumeration_catches_a_wrong_wrapper(name, right, wrong, cause, tmp_
     broken = replace(candidate, header=candidate.header.replace(right, wrong), pushed_header=None)
     with pytest.raises(NoMap, match=cause):
         enumerate_quickly(broken, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        (rows(("y", 0), ("x", 0, "y + 1")), r"index 1 gives \(1, 0\), where \(0, 1\) is right"),
+        (rows(("y", 0), ("x", 0, "min(y, 7)")), "held back"),
+        (rows(("x", 0)), r"index 0 gives \(0\)"),
+        ({"rows": "triangle"}, "must be a list"),
+    ],
+)
+def test_a_model_s_wrong_law_is_never_mended(pattern, cause):
+    spec = read_spec({"name": "t", "points": TRIANGLE})
+    rejection, _ = stages.draft(spec, 32, {"protocol": "guided", "pattern": pattern})
+    assert isinstance(rejection, NoMap)
+    assert re.search(cause, str(rejection))
 
 
 def test_an_undecided_proof_leaves_only_the_counts_that_were_run(monkeypatch):
