@@ -18,6 +18,7 @@ from snugmap.domain.build import (
     sizes_near,
 )
 from snugmap.domain.curved import CurvedDomain
+from snugmap.domain.fractal_tiles import FractalTiles
 from snugmap.domain.laws import SelfSimilar, read_law
 from snugmap.domain.points import shown_points
 from snugmap.domain.prefix import PrefixDomain
@@ -35,6 +36,7 @@ from snugmap.ir.table import TableProgram
 from snugmap.propose import evidence
 from snugmap.propose.acceptance import accept, infer
 from snugmap.propose.assemble import assemble
+from snugmap.propose.descent import descent_program
 from snugmap.propose.prefix import prefix_program
 from snugmap.propose.questions import Law
 from snugmap.propose.solver import solve
@@ -50,6 +52,7 @@ from snugmap.run.energy import Energy, cpu_meter
 from snugmap.run.enumeration import Mismatch, enumerate_bundle
 from snugmap.run.execution import measure_execution
 from snugmap.run.plan_curves import plan_curves
+from snugmap.run.plan_descent import plan_descent
 from snugmap.run.plan_prefix import plan_prefix
 from snugmap.run.plan_segments import plan_segments
 
@@ -71,6 +74,8 @@ def draft(spec: Spec, bits: int, law: Law | None) -> tuple[Candidate | NoMap, En
     try:
         if spec.points or spec.law:
             return _draft_sequence(spec, bits, law), meter.stop()
+        if spec.tile and spec.cells:
+            return candidate(spec, descent_program(FractalTiles(spec), bits), None), meter.stop()
         domain = domain_of(spec)
         if isinstance(domain, TableDomain) and not law:
             return candidate(spec, table_program(domain, bits), None), meter.stop()
@@ -140,6 +145,7 @@ def candidate(
         f"{claim} The map is {order}, and comes from {author}.",
         f"To regenerate it, save the spec above and run: {command}",
     ]
+    remarks = remarks[:1] if spec.tile else remarks
     if spec.points:
         remarks = [
             f"That law was inferred, by {author}, from the first {len(spec.points):,} points. "
@@ -154,7 +160,7 @@ def candidate(
     if estimates:
         pushed = kernels.PUSHED_OPENING + render_header(spec, program, [], kernels.PushingRenderer)
     header = render_header(spec, program, remarks)
-    kernel = kernels.kernel_source(spec, table)
+    kernel = kernels.kernel_source(spec, table and not spec.tile)
     return Candidate(
         spec,
         program,
@@ -172,6 +178,8 @@ def narrowed(spec: Spec, undecided: Candidate) -> Candidate | None:
     """The same code, accepting only as many sizes as can be run whole."""
     domain = any_domain_of(spec)
     program = undecided.program
+    if spec.tile:  # a run samples the cells of tiles, and so cannot stand in for the proof
+        return None
     if isinstance(program, PrefixProgram):
         first = program.stages[0]
         stage = first._replace(reach=min(first.reach, plan.FALLBACK_INDICES))
@@ -209,7 +217,9 @@ def bundle(
     table = isinstance(domain, TableDomain)
     tail = "#define SNUGMAP_STRIPS\n" * (f" {spec.name}_strip_length(" in header)
     tail += kernels.kernel_source(spec, table) + kernels.checker_source(domain)
-    if isinstance(domain, SegmentedDomain):
+    if spec.tile and spec.cells:
+        trials = plan_descent(FractalTiles(spec))
+    elif isinstance(domain, SegmentedDomain):
         trials = plan_segments(domain, bits)
     elif isinstance(domain, CurvedDomain):
         trials = plan_curves(domain, bits)
@@ -229,6 +239,7 @@ def bundle(
         workloads=trials.workloads,
         proved=only is None,
         table=table,
+        tile_samples=plan.tile_samples(spec.tile),
     )
 
 

@@ -35,7 +35,7 @@ class AffineDomain:
         self.spec = spec
         self.parameters = parameter_names(len(spec.parameters))
         self.coordinates = coordinate_names(len(spec.variables))
-        self.where, self.assume = read_conditions(spec, ExpressionReader)
+        self.where, self.assume = self.conditions()
         reader = ExpressionReader("order", names_of(spec))
         self.axes: dict[str, ir.Expr] = {}
         for position, text in enumerate(spec.order):
@@ -52,6 +52,9 @@ class AffineDomain:
         self.space = Space(self.parameters + self.coordinates)
         self.set = self.space.set(self.member)
         self._check()
+
+    def conditions(self) -> tuple[ir.Expr, ir.Expr]:
+        return read_conditions(self.spec, ExpressionReader)
 
     def _check_magnitudes(self) -> None:
         spans = dict.fromkeys(self.parameters + self.coordinates, (Type.I32.low, Type.I32.high))

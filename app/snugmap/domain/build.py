@@ -13,6 +13,7 @@ from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SegmentedDomain
 from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.domain.spec import Spec
+from snugmap.domain.tiles import TileDomain
 from snugmap.errors import BadInput
 from snugmap.ir import expr as ir
 from snugmap.ir.symbolic import to_term
@@ -33,6 +34,10 @@ def domain_of(spec: Spec) -> Domain:
     """Of a `where` or `fractal` spec."""
     if spec.cells:
         return SortedFractal(spec) if spec.order else FractalDomain(spec)
+    if spec.tile and not is_curved(spec):
+        return TileDomain(spec)
+    if spec.tile:
+        raise BadInput("tile: needs an affine geometry or a fractal, and this one is curved")
     if not is_curved(spec):
         return SegmentedDomain(spec) if spec.lengths else AffineDomain(spec)
     if spec.lengths:

@@ -63,8 +63,11 @@ SNUGMAP_INLINE $_point snugmap_defined(snugmap_size size, snugmap_u64 index) {
     code = code * side + (unsigned)point.field % side; \
     point.field = (int)((unsigned)point.field / side);
 #define SNUGMAP_SPENT(n, field) && point.field == 0
+#ifndef SNUGMAP_CELLS
+#define snugmap_inside snugmap_member
+#endif
 
-SNUGMAP_INLINE bool snugmap_member(snugmap_size size, $_point point) {
+SNUGMAP_INLINE bool snugmap_inside(snugmap_size size, $_point point) {
     unsigned found = 1;
     int left = size.value[0];
     for (; left >= SNUGMAP_BLOCK_DIGITS; left -= SNUGMAP_BLOCK_DIGITS) {
@@ -187,6 +190,51 @@ SNUGMAP_KERNEL(snugmap_box)(const long long *job, const snugmap_u64 *list, snugm
     SNUGMAP_ADD(out, members);
     SNUGMAP_ADD(out + 1, wrong);
 }
+
+#ifdef SNUGMAP_CELLS
+// Whether `contains` or `full` disagrees with a count of the tile's points.
+SNUGMAP_INLINE bool snugmap_misjudged(const $_domain *domain, snugmap_size size, $_point tile) {
+    const bool held = $_contains(domain, tile);
+    const int points = snugmap_census(size, tile, held ? SNUGMAP_CELLS : 1);
+    return held != (points > 0) || $_full(domain, tile) != (points == SNUGMAP_CELLS);
+}
+
+// Brute force over the cells of the job[6] tiles whose indices are listed, of their neighbours,
+// and in 2-D of the tiles on both sides of the end of their ranges. out[0] counts disagreements.
+#define SNUGMAP_BESIDE(n, field) \
+    for (int side = -1; side <= 1; side += 2) { \
+        tiles[used] = tiles[0]; \
+        tiles[used++].field += side; \
+    }
+#define SNUGMAP_RANGE(line, fixed, moving) { \
+        const $_range range = line(&domain, tiles[0].fixed, tiles[0].moving); \
+        tiles[used] = tiles[used + 1] = tiles[0]; \
+        tiles[used].moving = range.end - 1, tiles[used + 1].moving = range.end; \
+        if (range.first != tiles[0].moving || range.full != $_full(&domain, tiles[0]) || \
+            !$_contains(&domain, tiles[used]) || $_full(&domain, tiles[used]) != range.full || \
+            (range.end - 256 < range.first && $_contains(&domain, tiles[used + 1]) && $_full(&domain, tiles[used + 1]) == range.full)) wrong++; \
+        else used += 2; \
+    }
+
+SNUGMAP_KERNEL(snugmap_cells)(const long long *job, const snugmap_u64 *list, snugmap_u64 *out
+                 SNUGMAP_STATE SNUGMAP_WORKER_ARGUMENTS) {
+    $_domain domain;
+    snugmap_size size;
+    if (SNUGMAP_WORKER >= (snugmap_u64)job[6] || !snugmap_open(job, &domain, &size SNUGMAP_GIVEN)) return;
+    for (snugmap_u64 sample = SNUGMAP_WORKER; sample < (snugmap_u64)job[6]; sample += SNUGMAP_WORKERS) {
+        $_point tiles[5 + 2 * SNUGMAP_AXES];
+        int used = 1, wrong = 0;
+        tiles[0] = $_map(&domain, ($_index)list[sample]);
+        SNUGMAP_EACH(SNUGMAP_BESIDE)
+#if SNUGMAP_AXES == 2
+        SNUGMAP_RANGE($_row, SNUGMAP_FIRST, SNUGMAP_LAST)
+        SNUGMAP_RANGE($_column, SNUGMAP_LAST, SNUGMAP_FIRST)
+#endif
+        while (used) wrong += snugmap_misjudged(&domain, size, tiles[--used]);
+        SNUGMAP_ADD(out, (snugmap_u64)wrong);
+    }
+}
+#endif
 
 // out: whether init accepts, the count, and the point at index job[6] if there is one.
 #define SNUGMAP_REPORT(n, field) out[2 + n] = (snugmap_u64)(long long)point.field;

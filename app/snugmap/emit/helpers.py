@@ -182,6 +182,12 @@ def literal(value: int, type: Type) -> str:
     return f"{value}{'' if type is Type.I32 else 'll'}"
 
 
+def table_rows(table: Table, indent: int, suffix: str = "") -> str:
+    across = max(1, 92 // (len(str(table.high)) + 2))
+    rows = (table.entries[n : n + across] for n in range(0, len(table.entries), across))
+    return "\n".join(" " * indent + " ".join(f"{e}{suffix}," for e in row) for row in rows)
+
+
 class Helpers:
     """Collects the definitions that are asked for, each after those that it calls."""
 
@@ -196,6 +202,12 @@ class Helpers:
         head = f"SNUGMAP_INLINE {C_TYPES[type]} {name}({arguments})"
         return self._define(name, f"{note}{head} {{\n    return {result};\n}}")
 
+    def cast(self, text: str, type: Type) -> str:
+        return f"({C_TYPES[type]})" + (text if text.isalnum() else f"({text})")
+
+    def literal(self, value: int, type: Type) -> str:
+        return literal(value, type)
+
     def arithmetic(self, op: Op, type: Type) -> str:
         stem = f"floor_{op.value}" if op in (Op.DIV, Op.MOD) else op.value
         arguments = ", ".join(f"{C_TYPES[type]} {name}" for name in ("a" if op is Op.ABS else "ab"))
@@ -204,24 +216,24 @@ class Helpers:
 
     def choose(self, order: int, top: Type, type: Type) -> str:
         """C(t, order) modulo the type's range, with no division: odd divisors are inverted."""
-        result = C_TYPES[type]
 
         def over(divisor: int) -> str:
-            return literal(pow(divisor, -1, type.high + 1), type)
+            return self.literal(pow(divisor, -1, type.high + 1), type)
 
+        cast = self.cast
         if order == 2 and (top, type) == (Type.I32, Type.U64):
-            value = f"({result})((long long)(t >> 1) * ((t - 1) | 1))"
+            value = cast(f"{cast('t >> 1', Type.I64)} * ((t - 1) | 1)", type)
         elif order == 2:
-            value = f"({result})(t >> 1) * ({result})((t - 1) | 1)"
+            value = f"{cast('t >> 1', type)} * {cast('(t - 1) | 1', type)}"
         elif order == 4:
-            pairs = "(long long)((t - 1) >> 1) * ((t - 2) | 1)"
+            pairs = f"{cast('(t - 1) >> 1', Type.I64)} * ((t - 2) | 1)"
             value = f"{self.choose(2, Type.I64, type)}({pairs}) * {over(3)}"
         elif order == 6:
             four, two = self.choose(4, top, type), self.choose(2, top, type)
             value = f"{four}(t) * {two}(t - 4) * {over(15)}"
         else:
             fewer = self.choose(order - 1, top, type)
-            value = f"{fewer}(t - 1) * ({result})t * {over(order)}"
+            value = f"{fewer}(t - 1) * {cast('t', type)} * {over(order)}"
         how = "halving the even factor" if order == 2 else "dividing by a modular inverse"
         name = f"$_choose{order}_{type.name.lower()}{'' if top is Type.I32 else '_long'}"
         note = f"// C(t, {order}) modulo 2^{type.bits}, {how}.\n"
@@ -248,11 +260,7 @@ class Helpers:
         name = f"$_{table.name}"
         if name in self.definitions:
             return name
-        width = len(str(table.high)) + 2
-        across = max(1, 92 // width)
-        suffix = "ull" if table.high > Type.I64.high else ""
-        rows = (table.entries[n : n + across] for n in range(0, len(table.entries), across))
-        entries = "\n".join(" " * 8 + " ".join(f"{e}{suffix}," for e in row) for row in rows)
+        entries = table_rows(table, 8, "ull" if table.high > Type.I64.high else "")
         return self._define(
             name,
             f"SNUGMAP_INLINE {C_TYPES[type]} {name}(int position) {{\n"

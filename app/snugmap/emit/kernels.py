@@ -13,8 +13,10 @@ from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SEGMENTS, SegmentedDomain, point_fields
 from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.domain.spec import Spec
+from snugmap.domain.tiles import TileDomain
 from snugmap.emit.prefix import ordinal_source
 from snugmap.emit.render import Renderer
+from snugmap.emit.tiles import census_source, fractal_tile_tests
 from snugmap.ir import expr as ir
 from snugmap.ir.expr import Expr, Op, Type
 from snugmap.ir.floats import analyse
@@ -78,6 +80,7 @@ _CHECKER_OPENING = """
 typedef unsigned long long snugmap_u64;
 typedef struct {{ int value[6]; const long long *lengths; }} snugmap_size;
 #define SNUGMAP_AXES {axes}
+#define SNUGMAP_FIRST {first}
 #define SNUGMAP_LAST {last}
 #define SNUGMAP_EACH(SNUGMAP_DO) {each}
 #ifdef __CUDACC__
@@ -162,6 +165,8 @@ def kernel_source(spec: Spec, table: bool = False) -> str:
 
 def tiles(spec: Spec) -> dict[str, int]:
     """Indices a window, by back end. In digit order, a fractal's is a power of its base."""
+    if spec.tile and spec.cells:  # whose every test is a count of cells
+        return {"cpu": 32, "gpu": 8}
     base = 2 if spec.order else len(spec.cells) or 2
     most = {"cpu": 1024, "gpu": 8}
     return {end: max(base**n for n in range(11) if base**n <= limit) for end, limit in most.items()}
@@ -182,6 +187,11 @@ def checker_source(domain: AnyDomain) -> str:
         start = _prefix_opening(domain)
     if isinstance(domain, PrefixDomain):
         meaning = _prefix_tests(domain)
+    elif isinstance(domain, TileDomain):
+        tests = {"member": domain.where, "inside": domain.base.where, "precedes": domain.before}
+        meaning = spec_tests(domain, **tests) + census_source(spec)
+    elif spec.tile:
+        meaning = _cells(spec) + fractal_tile_tests(spec)
     elif isinstance(domain, AffineDomain | TableDomain):
         meaning = spec_tests(domain, member=domain.where, precedes=domain.before)
     elif isinstance(domain, SortedFractal):
@@ -205,6 +215,7 @@ def _checker(spec: Spec, meaning: str, state: str, start: str) -> str:
         each=" ".join(f"SNUGMAP_DO({n}, {name})" for n, name in enumerate(point_fields(spec))),
         cpu_tile=tiles(spec)["cpu"],
         gpu_tile=tiles(spec)["gpu"],
+        first=point_fields(spec)[0],
         last=spec.variables[-1],
         state=state,
         opening=start,

@@ -18,6 +18,7 @@ from snugmap.ir.interval import fits, hull, located, meet, span_of, transfer, wi
 from snugmap.ir.program import (
     FLOAT_EXACT,
     MAX_COUNT,
+    TESTS,
     Bisection,
     Body,
     Branch,
@@ -48,7 +49,7 @@ def narrowest(span: Span) -> Type:
 def lower(program: Program) -> Program:
     constants = _Lowering(program, "init")
     init = constants.function(program.init)
-    outputs = {"map": Type.U32, "contains": Type.BOOL, "next": Type.U32}
+    outputs = {"map": Type.U32, "next": Type.U32} | dict.fromkeys(TESTS, Type.BOOL)
     bodies = {
         name: _Lowering(program, name, constants).function(body, outputs.get(name))
         for name, body in program.functions().items()

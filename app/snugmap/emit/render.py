@@ -53,6 +53,8 @@ def indented(lines: Sequence[str] | Iterator[str]) -> list[str]:
 
 
 class Renderer:
+    reserved: tuple[str, ...] = ("domain", "point", "count")
+
     def __init__(self, spec: Spec) -> None:
         self.helpers = Helpers()
         self.places: dict[str, str] = {}  # variables that are not locals, and how to reach them
@@ -69,7 +71,7 @@ class Renderer:
             name = re.sub(r"^[px]\d(?![^_])", lambda m: self._users.get(m[0], m[0]), variable)
             name = f"my{name}" if name.startswith(self._prefix) else name
             others = (user for own, user in self._users.items() if own != variable)
-            taken = {"domain", "point", "count", *others, *self._names.values()}
+            taken = {*self.reserved, *others, *self._names.values()}
             while name in taken:
                 name += "_"
             self._names[variable] = name

@@ -19,6 +19,8 @@ MAX_COUNT = {32: 2**32 - 1, 64: 2**52 - 1}
 MAX_MAGNITUDE = 2**30 - 1  # of parameters and coordinates
 MAX_ROUNDS = 64  # of a loop
 FLOAT_EXACT = 2**52  # a U64 must be below this to be converted to a float
+ON_THE_DOMAIN = ("rank", "next", "strip_length")  # other functions of a point take any point
+TESTS = ("contains", "full")  # the functions that give a truth value
 
 
 def parameter_names(count: int) -> list[str]:
@@ -150,6 +152,9 @@ class Program:
     outline: tuple[Axis, ...] = ()  # of an affine domain, outermost axis first
     strip_length: Body | None = None  # so many points, from this one on, are `step` apart
     step: tuple[int, ...] = ()
+    full: Body | None = None  # of tiles: whether every cell of one is a point
+    row_span: Body | None = None  # so many tiles, from any on, are all empty, partial or full
+    column_span: Body | None = None
 
     @property
     def index_type(self) -> Type:
@@ -157,8 +162,8 @@ class Program:
 
     def functions(self) -> dict[str, Body]:
         bodies = {"map": self.map, "rank": self.rank, "contains": self.contains}
-        optional = {"next": self.next, "strip_length": self.strip_length}
-        return bodies | {name: body for name, body in optional.items() if body}
+        optional = ("next", "strip_length", "full", "row_span", "column_span")
+        return bodies | {name: body for name in optional if (body := getattr(self, name))}
 
     def inputs(self, function: str) -> dict[str, tuple[Type, Span]]:
         """The machine type of each argument of a function, and the values that it may have."""
@@ -169,7 +174,7 @@ class Program:
             return {INDEX: (self.index_type, (0, MAX_COUNT[self.bits] - 1))}
         anywhere = (Type.I32.low, Type.I32.high)
         return {
-            name: (Type.I32, anywhere if function == "contains" else span)
+            name: (Type.I32, span if function in ON_THE_DOMAIN else anywhere)
             for name, span in zip(coordinate_names(len(self.extents)), self.extents, strict=True)
         }
 

@@ -6,6 +6,7 @@ points below each axis's value, and `map` the axes at which that sum is the inde
 """
 
 from snugmap.domain.affine import AffineDomain
+from snugmap.domain.tiles import TileDomain
 from snugmap.ir.expr import Type
 from snugmap.ir.program import INDEX, Program, statements_in
 from snugmap.ir.symbolic import to_term
@@ -14,6 +15,7 @@ from snugmap.prove.functions import Functions
 from snugmap.prove.outline import prove_outline
 from snugmap.prove.path import Path
 from snugmap.prove.scans import ScanWalker
+from snugmap.prove.tiles import prove_tiles
 from snugmap.prove.verdict import Unknown
 
 
@@ -35,6 +37,8 @@ def prove_affine(domain: AffineDomain, program: Program) -> int:
         _prove_next(domain, functions)
     if program.strip_length:
         _prove_strips(domain, functions, program.step)
+    if isinstance(domain, TileDomain):
+        prove_tiles(domain, functions)
 
     walker.at_a_point()
     rank = sum((Poly.of(f"{a.name}_below") for a in program.outline if not a.determined), Poly())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from snugmap.ir.expr import Expr, Type
-from snugmap.ir.program import MAX_COUNT, Body, Program
+from snugmap.ir.program import MAX_COUNT, TESTS, Body, Program
 from snugmap.ir.symbolic import Term
 from snugmap.ir.terms import Cond, Poly
 from snugmap.prove.form import require_well_formed
@@ -42,7 +42,7 @@ class Functions:
             argument = Poly.of(name)
             path = path.binding({name: Value(argument, span, type)}).given(argument.between(*span))
         point = [Type.I32] * len(self.program.extents)
-        wanted = {"map": point, "next": point, "contains": [Type.BOOL]}
+        wanted = {"map": point, "next": point} | {name: [Type.BOOL] for name in TESTS}
         types = wanted.get(function, [self.program.index_type])
         if len(types) != len(body.results) or not all(map(_holds, body.results, types)):
             raise Refuted(f"{function}: gives results of the right types")

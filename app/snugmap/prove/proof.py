@@ -5,6 +5,7 @@ import time
 from snugmap.domain.build import AnyDomain, TableDomain
 from snugmap.domain.curved import CurvedDomain
 from snugmap.domain.fractal import FractalDomain
+from snugmap.domain.fractal_tiles import FractalTiles
 from snugmap.domain.polynomial import PolynomialDomain
 from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SegmentedDomain
@@ -13,6 +14,7 @@ from snugmap.ir.prefix import AnyProgram, PrefixProgram
 from snugmap.ir.table import TableProgram
 from snugmap.prove.affine import prove_affine
 from snugmap.prove.curves import Curves
+from snugmap.prove.descent import prove_descent
 from snugmap.prove.fractal import prove_fractal
 from snugmap.prove.polynomial import prove_polynomial
 from snugmap.prove.prefix import prove_stages
@@ -27,6 +29,8 @@ def _discharge(domain: AnyDomain | PolynomialDomain, program: AnyProgram) -> int
         return _discharge(domain.shape, program.shape) + prove_stages(domain, program)
     if isinstance(domain, PrefixDomain) or isinstance(program, PrefixProgram):
         raise Refuted("the map takes a count just if the geometry does")
+    if isinstance(domain, FractalDomain) and domain.spec.tile:
+        return prove_descent(FractalTiles(domain.spec), program)
     if isinstance(program, TableProgram):
         if isinstance(domain, SegmentedDomain) and program.shape:
             parts = Segments(domain, program.shape, program.source)

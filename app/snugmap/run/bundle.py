@@ -35,6 +35,7 @@ class Bundle:
     workloads: dict[str, Trial]  # by back end: the size, and the points of it, that are measured
     proved: bool  # if not, the run must also rule out undefined behaviour
     table: bool = False  # whether init fills one
+    tile_samples: int = 0  # of tiles: how many of each size are compared with their cells
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

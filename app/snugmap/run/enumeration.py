@@ -1,6 +1,7 @@
 """Runs the checker over a bundle's trials."""
 
 import math
+import random
 import reprlib
 import time
 from array import array
@@ -103,10 +104,19 @@ class _Checker:
             raise self._fail(
                 trial, f"index {index} maps to {self._probe(trial, index)[1]}; {cause}"
             )
+        if count and self.bundle.tile_samples and not self.push:
+            self._count_cells(trial, count)
         for index, expected in trial.anchors:
             if (got := self._probe(trial, index)[1]) != list(expected):
                 raise self._fail(trial, f"index {index} maps to {got}, where {expected} is right")
         return count if trial.indices is None else sum(min(tile, count - start) for start in starts)
+
+    def _count_cells(self, trial: Trial, count: int) -> None:
+        rng = random.Random(count)
+        samples = {0, count - 1, *(rng.randrange(count) for _ in range(self.bundle.tile_samples))}
+        (wrong,) = self._launch("cells", trial, [len(samples)], [0], sorted(samples))
+        if wrong:
+            raise self._fail(trial, f"{wrong} tiles or ranges disagree with a count of their cells")
 
     def _count_box(self, trial: Trial, count: int) -> None:
         axes = [(low, high - low + 1) for low, high in trial.box]

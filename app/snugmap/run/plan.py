@@ -30,6 +30,7 @@ _STRETCH = 2**14
 _RAYS = 3
 _EDGES = 48  # at each end of an axis, and as many again in between
 _ANCHORS = 6
+_TILE_SIZES, _TILE_CELLS = 64, 2**15
 
 
 class Plan(NamedTuple):
@@ -101,10 +102,25 @@ def small_offsets(domain: Domain) -> range:
     return range(-margin, side - margin)
 
 
+def _several_tiles(domain: FormulaDomain) -> Iterator[Size]:
+    """For tiles, the small sizes are those that are a few tiles wide."""
+    rng, reach = random.Random(0), 12 * max(domain.spec.tile, default=0)
+    for _ in range(_TILE_SIZES if reach else 0):
+        size = tuple(p + rng.randrange(reach) for p in smallest_size(domain))
+        if domain.allows(size) and domain.count(size) <= SMALL_COUNT:
+            yield size
+
+
+def tile_samples(tile: Sequence[int]) -> int:
+    return max(1, min(64, _TILE_CELLS // math.prod(tile))) if tile else 0
+
+
 def plan(domain: FormulaDomain, bits: int) -> Plan:
     most = MAX_COUNT[bits]
     sizes = sizes_near(domain, small_offsets(domain))
     trials = [_small(domain, size) for size in sizes if domain.count(size) <= SMALL_COUNT]
+
+    trials += (_small(domain, size) for size in _several_tiles(domain))
 
     rays = _rays(domain)
     tops = [(ray, ray.last_within(MAX_COUNT[32])) for ray in rays]
