@@ -1,3 +1,15 @@
 """Verified thread maps for geometries that are not boxes."""
 
-__version__ = "0.1.0"
+from typing import Any
+
+__version__ = "0.2.0"
+__all__ = ["Map", "block_mask", "derive"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads on first use, since every command and child process imports this package."""
+    if name not in __all__:
+        raise AttributeError(f"module 'snugmap' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module("snugmap.api"), name)

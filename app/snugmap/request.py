@@ -7,6 +7,7 @@ from typing import Any
 
 from snugmap.budget import Budget
 from snugmap.domain.spec import Spec, read_spec
+from snugmap.domain.tiling import Tile
 from snugmap.errors import BadInput
 
 PROPOSERS = ("auto", "llm", "solver")
@@ -23,6 +24,7 @@ class Request:
     require_gpu: bool = False
     refresh: bool = False  # derive again, whatever the cache holds
     budget: Budget = field(default_factory=Budget)
+    tile: Tile = ()
 
     def __post_init__(self) -> None:
         for name, choices in (("bits", (32, 64)), ("proposer", PROPOSERS), ("protocol", PROTOCOLS)):
@@ -33,6 +35,7 @@ class Request:
         """Covers all that can change the source. More enumeration only adds to a map's record."""
         asked: list[object] = [] if self.proposer == "solver" else [self.protocol, model]
         asked += [self.budget.chosen()] if asked and self.budget.chosen() else []
+        asked += [{"tile": self.tile}] if self.tile else []
         return sha256(
             json.dumps([self.spec.document(), self.bits, self.proposer, *asked]).encode()
         ).hexdigest()
@@ -50,4 +53,5 @@ class Request:
     @staticmethod
     def from_document(document: dict[str, Any]) -> "Request":
         budget = Budget(**document.get("budget", {}))
-        return replace(Request(**document), spec=read_spec(document["spec"]), budget=budget)
+        spec, tile = read_spec(document["spec"]), tuple(document.get("tile", ()))
+        return replace(Request(**document), spec=spec, budget=budget, tile=tile)

@@ -8,8 +8,10 @@ from snugmap import __version__
 from snugmap.direct.road import run_novel
 from snugmap.domain.laws import read_law
 from snugmap.domain.spec import Spec, read_spec, with_law
+from snugmap.domain.tiling import Tile, tiled
 from snugmap.errors import BadInput, NoMap, Unavailable
 from snugmap.hosted import configured_model
+from snugmap.ir.program import Span
 from snugmap.pipeline import Derivation, Inquiry, Pipeline
 from snugmap.propose.model import Model
 from snugmap.request import Request
@@ -18,8 +20,9 @@ from snugmap.store.database import open_database
 from snugmap.store.journal import Journal
 from snugmap.store.maps import Maps
 from snugmap.store.record import Record
-from snugmap.store.tables import MapRow, now
-from snugmap.verifier import Progress, Verifier, examine, quiet
+from snugmap.store.tables import MapRow, TargetRow, now
+from snugmap.tiling import tile_verifier, tiled_row, verified_tiles, with_tiles
+from snugmap.verifier import Progress, Run, Verifier, examine, quiet
 
 
 class Service:
@@ -38,6 +41,8 @@ class Service:
     def inspect(self, request: Request) -> tuple[Spec, list[str], str]:
         """Raises BadInput for a geometry that cannot have a map. See `inspection.inspect`."""
         found: tuple[Spec, list[str], str] = examine(request.spec, "inspect")
+        if request.tile:
+            tiled(found[0], request.tile)
         return found
 
     def resolve(self, spec: Spec) -> Spec:
@@ -57,6 +62,8 @@ class Service:
             if request.satisfied_by(record):
                 return record
             return self.verify(record["id"], progress, request.require_gpu, request.exhaustive)
+        if request.tile:
+            return self._derive_tiles(request, progress, job_id)
         given = request
         spec, remarks, fingerprint = self.inspect(given)
         if spec.any_order:
@@ -97,6 +104,39 @@ class Service:
         record = self.derive(replace(given, proposer="solver"), progress, job_id)
         return record | {"notes": [*remarks, outage]}
 
+    def _derive_tiles(self, request: Request, progress: Progress, job_id: str | None) -> Record:
+        self.inspect(request)
+        plain = replace(request, tile=())
+        base = self.derive(plain, progress, job_id)
+        if not self.maps.find(self.key(plain)):  # the model was out of reach, and is tried again
+            record = self.derive(replace(request, proposer="solver"), progress, job_id)
+            return record | {"notes": base["notes"]}
+        verifier = Verifier(read_spec(base["spec"]), request.bits, progress)
+        verifier.choose_device(request.require_gpu, request.exhaustive)
+        tiles = verified_tiles(verifier, request.tile)
+        run = Run(base["enumeration"], base["energy"]["execution"])
+        if run.enumeration["backend"] != verifier.backend:
+            run = self._rerun(verifier, base)
+        row = tiled_row(self.maps, base, self.key(request), tiles)
+        map_id = self.maps.add(row, asdict(with_tiles(run, tiles.run)), request.refresh)
+        return self.maps.get(map_id) | {"cached": False}
+
+    def source(self, map_id: str, lang: str = "c") -> str:
+        """Python is run against the spec when it, or Triton, is first asked for."""
+        if lang == "c":
+            return self.maps.source(map_id)
+        record, targets = self.maps.get(map_id), self.maps.targets(map_id)
+        if lang not in targets:
+            raise BadInput(f"lang: {lang} is not there for this map; {_why_only_c(record)}")
+        source, checked = targets[lang]
+        if not checked:
+            verifier = Verifier(read_spec(record["spec"]), record["bits"], quiet)
+            verifier.call(
+                "check_python", record["bits"], targets["python"][0], _only(record), _tile(record)
+            )
+            self.maps.mark_checked(map_id)
+        return source
+
     def _known(self, request: Request, fingerprint: str, verifier: Verifier) -> Inquiry | None:
         def serves(inquiry: Record) -> bool:
             protocols = [
@@ -126,22 +166,53 @@ class Service:
     ) -> Record:
         """Enumerates and measures a stored map again. One that fails is no longer served."""
         record = self.maps.get(map_id)
-        spec = read_spec(record["spec"])
-        novel = "function" in record.get("law", {})
-        if "law" in record and not novel:
-            spec = with_law(spec, read_law(record["law"]["law"]))
-        verifier = Verifier(spec, record["bits"], progress)
+        verifier = Verifier(stored_spec(record), record["bits"], progress)
         verifier.choose_device(require_gpu, exhaustive, cpu_only)
         progress(f"enumerating it on the {verifier.backend.upper()}")
-        only = list(record["limits"].values()) if record["status"] == "enumerated" else None
         try:
-            sources = self.maps.source(map_id), self.maps.pushed_source(map_id)
-            run = run_novel(verifier, record, *sources) if novel else verifier.run(*sources, only)
+            run = self._rerun(verifier, record)
         except NoMap as fault:
             self.maps.withdraw(map_id, f"on the {verifier.backend.upper()} {fault}")
         else:
             self.maps.add_run(map_id, asdict(run))
         return self.maps.get(map_id)
+
+    def _rerun(self, verifier: Verifier, record: Record) -> Run:
+        sources = self.maps.source(record["id"]), self.maps.pushed_source(record["id"])
+        if _is_novel(record):
+            return run_novel(verifier, record, *sources)
+        run = verifier.run(*sources, _only(record))
+        if tile := _tile(record):
+            return with_tiles(run, tile_verifier(verifier, tile).run(*sources, None))
+        return run
+
+
+def stored_spec(record: Record) -> Spec:
+    spec = read_spec(record["spec"])
+    if "law" in record and not _is_novel(record):
+        return with_law(spec, read_law(record["law"]["law"]))
+    return spec
+
+
+def _is_novel(record: Record) -> bool:
+    return "function" in record.get("law", {})
+
+
+def _only(record: Record) -> list[Span] | None:
+    """The range of an unproved map."""
+    return list(record["limits"].values()) if record["status"] == "enumerated" else None
+
+
+def _tile(record: Record) -> Tile:
+    return tuple(record["tiles"]["shape"]) if "tiles" in record else ()
+
+
+def _why_only_c(record: Record) -> str:
+    if record["version"] == "0.1.0":
+        return "version 0.1.0 derived it, so derive it again with --refresh"
+    if "law" in record:
+        return "a map from points or a law is C only; `snugmap show` may print a spec with a size"
+    return "a map that needs a table, and the tiles of a fractal, are C only"
 
 
 def _row(
@@ -186,4 +257,5 @@ def _row(
         kernel=candidate.kernel,
         pushed=candidate.pushed_header,
         certificate=proof.certificate,
+        targets=[TargetRow(lang=lang, source=text) for lang, text in candidate.targets.items()],
     )

@@ -24,9 +24,11 @@ from snugmap.domain.points import shown_points
 from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.segments import SEGMENTS, SegmentedDomain
 from snugmap.domain.spec import Spec, with_law
+from snugmap.domain.tiling import tile_text
 from snugmap.emit import kernels
 from snugmap.emit.header import render_header, verified_range
 from snugmap.emit.lower import lower
+from snugmap.emit.python.module import python_sources
 from snugmap.errors import BadInput, NoMap
 from snugmap.ir.cost import CONSTANT, LOGARITHMIC, WALK, complexity, static_cost
 from snugmap.ir.interpret import Instance, Refused
@@ -145,7 +147,8 @@ def candidate(
         f"{claim} The map is {order}, and comes from {author}.",
         f"To regenerate it, save the spec above and run: {command}",
     ]
-    remarks = remarks[:1] if spec.tile else remarks
+    if spec.tile:
+        remarks[1] = f"To regenerate this part too, add --tile {tile_text(spec.tile)}."
     if spec.points:
         remarks = [
             f"That law was inferred, by {author}, from the first {len(spec.points):,} points. "
@@ -171,6 +174,9 @@ def candidate(
         order,
         (static_cost(formula) if formula else 0) + (_SEARCH_COST if table else 0),
         verified_range(spec, program),
+        targets=python_sources(spec, program, remarks)
+        if isinstance(program, Program) and not spec.points
+        else {},
     )
 
 

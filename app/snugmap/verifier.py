@@ -19,15 +19,22 @@ Progress = Callable[[str | None], None]
 
 # Limits on each child process.
 SECONDS = {"inspect": 10, "draw": 10, "draft": 60, "proof": 60, "enumeration": 1800}
+SECONDS |= {"run_bench": 1800, "run_tuner": 1800}
 _OTHER_SECONDS = 120
 _GPU_MEMORY = 32 << 30  # the driver maps much that it never touches
 _MODULES = dict.fromkeys(("inspect", "first_equivalent", "draw", "ordered"), "inspection")
+_MODULES |= {"check_python": "targets", "suite": "bench.plan", "run_bench": "bench.measure"}
+_MODULES |= {"problem": "tune.plan", "run_tuner": "tune.choose"}
+_ON_DEVICE = ("enumeration", "execution", "run_bench", "run_tuner")
 _ACTIVITIES = {
     "inspect": "reading the geometry",
     "draw": "drawing the geometry",
     "ordered": "choosing the order",
     "draft": "writing the map",
     "bundle": "planning the enumeration",
+    "check_python": "running the Python source",
+    "run_bench": "the benchmark",
+    "run_tuner": "tuning",
 }
 
 
@@ -64,9 +71,7 @@ class Verifier:
         self.backend, self.exhaustive = "cpu", False
 
     def _start(self, stage: str, *args: Any) -> Child:
-        on_gpu = stage == "choose_backend" or (
-            self.backend == "gpu" and stage in ("enumeration", "execution")
-        )
+        on_gpu = stage == "choose_backend" or (self.backend == "gpu" and stage in _ON_DEVICE)
         return Child(
             _ACTIVITIES.get(stage, f"the {stage}"),
             f"snugmap.{_MODULES.get(stage, 'stages')}:{stage}",
@@ -81,6 +86,10 @@ class Verifier:
     def call(self, stage: str, *args: Any) -> Any:
         """Runs a function of `stages`, whose first argument is the spec, in a child process."""
         return self._finish(self._start(stage, self.spec, *args))
+
+    def on_device(self, stage: str, *args: Any) -> Any:
+        """As `call`, for a function whose first argument is the back end."""
+        return self._finish(self._start(stage, self.backend, *args))
 
     def _finish(self, child: Child) -> Any:
         with child:

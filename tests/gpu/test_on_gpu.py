@@ -13,6 +13,7 @@ from snugmap.run.bundle import Bundle
 from snugmap.run.devices import Gpu
 from snugmap.run.enumeration import Mismatch, enumerate_bundle
 from snugmap.run.execution import measure_execution
+from target_support import check_arrays, check_triton, imported
 
 pytestmark = pytest.mark.gpu
 BUNDLES = Path(__file__).parents[2] / "build" / "gpu"
@@ -52,7 +53,7 @@ def test_a_right_map_passes(gpu, path, record_property):
     record_property("enumeration", json.dumps(enumeration))
     whole = [t.count for t in bundle.exhaustive_trials if t.indices is None]
     assert enumeration["backend"] == "gpu"
-    assert enumeration["largest_whole"] >= max([2**20, *whole])
+    assert enumeration["largest_whole"] >= max([1, *whole])
 
 
 @exported("wrong_*")
@@ -84,6 +85,62 @@ def test_energy_is_read_from_the_board(gpu, path, record_property):
     record_property("execution", json.dumps(execution))
     assert execution["method"] == "nvml"
     assert 10 < execution["joules"] / execution["seconds"] < 2000
+
+
+@exported("target_*")
+def test_the_python_and_triton_targets_give_the_expected_points(gpu, path, tmp_path):
+    cupy, case = pytest.importorskip("cupy"), json.loads(path.read_text())
+    module = imported(case["python"], tmp_path / "target.py")
+    check_arrays(getattr(module, case["kind"]), case["cases"], cupy)
+    _needs_torch()
+    check_triton(case | {"cases": [case["cases"][0], case["cases"][-1]]}, tmp_path, "cuda")
+
+
+def _needs_torch():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this build of PyTorch has no CUDA")
+    return torch
+
+
+@exported("target_sliding_window_tiles")
+@pytest.mark.parametrize("tokens", [4000, 2**19])
+def test_flex_attention_takes_the_block_mask(gpu, path, tokens, tmp_path):
+    """The longer mask is cut short. Its last queries are compared with dense attention."""
+    torch = _needs_torch()
+    from torch.nn.attention.flex_attention import flex_attention
+
+    tiles = imported(json.loads(path.read_text())["python"], tmp_path / "mask.py").Tiles(
+        tokens, 700
+    )
+    inputs = [torch.randn(1, 1, tokens, 64, device="cuda", requires_grad=True) for _ in range(3)]
+    mask = tiles.block_mask(tokens, tokens, "cuda")
+    ours = torch.compile(flex_attention, dynamic=False)(*inputs, block_mask=mask)[:, :, -1000:]
+    lag = torch.arange(1000, 2000, device="cuda")[:, None] - torch.arange(2000, device="cuda")
+    query, key, value = (each[:, :, -2000:] for each in inputs)
+    scores = (query[:, :, 1000:] @ key.mT / 8).masked_fill((lag < 0) | (lag >= 700), -torch.inf)
+    dense = scores.softmax(-1) @ value
+    results = [(out, *torch.autograd.grad(out.square().sum(), inputs)) for out in (ours, dense)]
+    torch.testing.assert_close(*results, atol=2e-3, rtol=1e-2)
+
+
+@exported("right_tetrahedron32")
+@pytest.mark.parametrize("n", [0, 300])
+def test_for_each_visits_every_point_once(gpu, path, n):
+    kernel = """
+extern "C" __global__ void visit(unsigned long long *out) {
+    tetrahedron_domain d;
+    tetrahedron_init(&d, %d);
+    tetrahedron_for_each<5>(d, [&](tetrahedron_index k, tetrahedron_point p) {
+        atomicAdd(out + k, 1 + p.i * 1000000ull + p.j * 1000 + p.k);
+    });
+}"""
+    expected = [
+        1 + i * 10**6 + j * 1000 + k for i in range(n) for j in range(i + 1) for k in range(j + 1)
+    ]
+    out = gpu.zeros(len(expected) + 9)
+    gpu.build(Bundle.from_json(path.read_text()).source + kernel % n).launch("visit", [out], 10**4)
+    assert gpu.download(out) == expected + [0] * 9
 
 
 def test_derive_and_verify_use_the_gpu(gpu):

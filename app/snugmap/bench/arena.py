@@ -15,7 +15,7 @@ from snugmap.bench.workloads import SCATTERED, WORKLOADS
 from snugmap.errors import BadInput, Unavailable
 from snugmap.run.bundle import Trial
 from snugmap.run.devices import BLOCK, Device, Kernels, Launch, cores
-from snugmap.run.tables import fill_domain
+from snugmap.run.tables import DOMAIN_WORDS, fill_domain
 
 MAX_POINTS = {"cpu": 2**27, "gpu": 2**31}  # for a workload that stores or visits them all
 _MAX_BODIES = 2**24
@@ -37,7 +37,7 @@ class Arena:
     def __init__(self, suite: Suite, device: Device, size: Trial) -> None:
         self.device, bundle = device, suite.bundle
         self.size = dict(zip(bundle.parameters, size.size, strict=True))
-        self.sources = Sources(bundle.name, suite.source, suite.fields)
+        self.sources = Sources.of(suite)
         self._tools = device.build(self.sources.tools())
         setup = device.build(bundle.source) if bundle.table else self._tools
         self.built = fill_domain(bundle, device, setup, size)
@@ -95,6 +95,12 @@ class Arena:
     @cached_property
     def table(self) -> Any:
         return self.tool("tabulate", self.words(self.count * len(self.sources.fields)))
+
+    def tile_domain(self, kernels: Kernels) -> Any:
+        """Of the tiles that these kernels were built with."""
+        domain = self.device.zeros(DOMAIN_WORDS)
+        kernels.launch(f"{self.sources.name}_tiles_setup", [self.built.parameters, domain], 1)
+        return domain
 
 
 class Bout:

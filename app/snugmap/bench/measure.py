@@ -1,11 +1,14 @@
 """Runs a suite: every method on every workload, at the best of a few schedules each."""
 
+import sys
 import time
 from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib import import_module
+from pathlib import Path
 from typing import Any
+
+import numpy
 
 from snugmap.bench.arena import MAX_POINTS, Arena, Bout, median_seconds
 from snugmap.bench.schedules import Schedule
@@ -14,7 +17,7 @@ from snugmap.bench.suite import Method, Suite
 from snugmap.bench.workloads import WORKLOADS
 from snugmap.errors import BadInput, Unavailable
 from snugmap.run.bundle import Trial
-from snugmap.run.devices import Device, Launch
+from snugmap.run.devices import Cpu, Device, Gpu, Launch
 from snugmap.run.execution import idle_watts, sustained
 
 Result = dict[str, Any]
@@ -92,7 +95,7 @@ def _entries(suite: Suite, bout: Bout, metered: bool) -> Iterator[Result]:
 
 
 def _numpy(triangle: str, bout: Bout, expected: int | None, metered: bool) -> Result:
-    numpy, (n,) = import_module("numpy"), bout.arena.size.values()
+    (n,) = bout.arena.size.values()
     out: array[int] = bout.out
     words = numpy.frombuffer(out, numpy.uint32, bout.points)
 
@@ -136,3 +139,8 @@ def run_suite(
         "box_blocks": arena.blocks() if arena.count <= MAX_POINTS[device.backend] else None,
         "workloads": results,
     }
+
+
+def run_bench(backend: str, suite: Suite, folder: Path) -> Result:
+    device: Device = Gpu() if backend == "gpu" else Cpu(folder)
+    return run_suite(suite, device, say=lambda stage: print(stage, file=sys.stderr, flush=True))

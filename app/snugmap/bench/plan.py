@@ -10,7 +10,7 @@ from snugmap.bench.suite import Method, Suite
 from snugmap.bench.workloads import WORKLOADS
 from snugmap.domain import sets
 from snugmap.domain.affine import AffineDomain
-from snugmap.domain.build import Domain, domain_of, same_meaning
+from snugmap.domain.build import any_domain_of, domain_of, same_meaning
 from snugmap.domain.catalogue import catalogue_files
 from snugmap.domain.segments import point_fields
 from snugmap.domain.spec import Spec, load_spec
@@ -55,9 +55,10 @@ def _nest(domain: AffineDomain, pragma: str = "") -> str:
     )
 
 
-def _rivals(domain: Domain) -> tuple[list[Method], str]:
-    if domain.spec.cells:
-        return published.fractal(domain.spec), ""
+def _rivals(spec: Spec) -> tuple[list[Method], str]:
+    if spec.cells:
+        return published.fractal(spec), ""
+    domain = any_domain_of(spec)
     if not isinstance(domain, AffineDomain):
         return [], ""
     nest = _nest(domain)
@@ -71,7 +72,7 @@ def _rivals(domain: Domain) -> tuple[list[Method], str]:
     return rivals, ""
 
 
-def _size(spec: Spec, wishes: Mapping[str, Sequence[int]]) -> Trial:
+def size_trial(spec: Spec, wishes: Mapping[str, Sequence[int]]) -> Trial:
     if set(wishes) != set(spec.parameters):
         raise BadInput(f"--size: must give {', '.join(spec.parameters) or 'nothing'}")
     if several := [n for n, values in wishes.items() if len(values) > 1 and n != spec.lengths]:
@@ -91,7 +92,7 @@ def suite(
     fields = list(point_fields(spec))
     if "distances" in workloads and len(fields) != 2:
         raise BadInput("--workload distances: needs a geometry with two coordinates")
-    rivals, numpy = _rivals(domain_of(spec))
+    rivals, numpy = _rivals(spec)
     unsuited = {
         "distances": len(fields) != 2 or bool(spec.cells),
         "automaton": not spec.cells,
@@ -99,5 +100,7 @@ def suite(
     }
     chosen = list(dict.fromkeys(workloads)) or [w for w in WORKLOADS if not unsuited.get(w)]
     bundle = replace(bundle, trials=[], pushed_source=None)
-    size = _size(spec, wishes) if wishes else None
-    return Suite(source, fields, bundle, rivals, chosen, not spec.cells, size, numpy)
+    size = size_trial(spec, wishes) if wishes else None
+    return Suite(
+        source, fields, bundle, rivals, chosen, not spec.cells and not spec.law, size, numpy
+    )

@@ -1,10 +1,14 @@
 """The ways to deal a domain's points out to threads, as the loops of a kernel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from snugmap.domain.tiling import Tile, tile_text
 
 # In each loop, LOCATE(index) gives a point, and VISIT(index, point) does the work there.
 _STRIDE = """\
     snugmap_u64 k = SNUGMAP_WORKER;
+#pragma unroll 1
     for (; k + ({points} - 1) * SNUGMAP_WORKERS < domain->count; k += {points} * SNUGMAP_WORKERS) {{
 #pragma unroll
         for (unsigned t = 0; t < {points}; t++) {{
@@ -18,6 +22,7 @@ _STRIDE = """\
 # A thread's results leave in the widest stores that there are.
 _CHUNK = """\
     typedef struct {{ unsigned word[{width}]; }} SNUGMAP_ALIGNED(4 * {width}) vector;
+#pragma unroll 1
     SNUGMAP_SHARE(chunk, domain->count / {points}) {{
         const $_index first = ($_index)chunk * {points};
         $_point point = LOCATE(first);
@@ -33,6 +38,23 @@ _CHUNK = """\
     if (SNUGMAP_WORKER < domain->count % {points}) {{
         const $_index index = domain->count - 1 - ($_index)SNUGMAP_WORKER;
         VISIT(index, LOCATE(index));
+    }}"""
+
+# `table` holds the tiles' domain. A thread takes cells that lie in line along the first axis.
+_TILES = """\
+    const $_tiles_domain tiles = *(const $_tiles_domain *)table;
+#define SNUGMAP_SWEEP(guard) _Pragma("unroll 1") \\
+    for (unsigned item = SNUGMAP_LANE; item < {items}; item += SNUGMAP_LANES) {{ \\
+        $_point point; \\
+        {place} \\
+        _Pragma("unroll") for (int t = 0; t < {points}; t++, point.{first}++) \\
+            if (guard) VISIT($_rank(domain, point), point); \\
+    }}
+#pragma unroll 1
+    for (snugmap_u64 k = SNUGMAP_GROUP; k < tiles.count; k += SNUGMAP_GROUPS) {{
+        const $_tiles_point tile = $_tiles_map(&tiles, ($_tiles_index)k);
+        if ($_tiles_full(&tiles, tile)) {{ SNUGMAP_SWEEP(true) }}
+        else {{ SNUGMAP_SWEEP($_contains(domain, point)) }}
     }}"""
 
 _CPU_CHUNKS = """\
@@ -83,19 +105,34 @@ class Schedule:
     """`stride`: a map a point, with neighbouring threads on neighbouring indices.
 
     `chunk`: a map a point, each thread on consecutive indices. `walk`: one map, and then `next`.
+    `tiles`: a block a tile, and `rank` for a point's index.
     """
 
     variant: str
     points: int  # that a thread takes at a time
+    tile: Tile = ()
 
     def __str__(self) -> str:
-        return f"{self.variant} {self.points}"
+        return " ".join(filter(None, [self.variant, tile_text(self.tile), str(self.points)]))
 
     @property
     def store_words(self) -> int:
-        return 1 if self.variant == "stride" else min(self.points, _WIDEST_STORE)
+        return 1 if self.variant in ("stride", "tiles") else min(self.points, _WIDEST_STORE)
 
-    def loop(self, backend: str) -> str:
+    def _tile_loop(self, fields: Sequence[str]) -> str:
+        places, inner = [], 1
+        for field, side in reversed(list(zip(fields, self.tile, strict=True))):
+            step = self.points if field == fields[0] else 1
+            offset = f"(int)(item / {inner}u % {side // step}u) * {step}"
+            places.append(f"point.{field} = tile.{field} * {side} + {offset};")
+            inner *= side // step
+        return _TILES.format(
+            items=inner, place=" ".join(places), points=self.points, first=fields[0]
+        )
+
+    def loop(self, backend: str, fields: Sequence[str]) -> str:
+        if self.tile:
+            return self._tile_loop(fields)
         walks = self.variant == "walk"
         if backend == "cpu":
             return _CPU_CHUNKS.format(points=self.points, inner=_CPU_STRIPS if walks else _CPU_MAPS)

@@ -1,13 +1,14 @@
 """The source of a benchmark's kernels. `$` stands for the map's name."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
 from snugmap.bench.schedules import SCATTERED_LOOP, Schedule, lines_loop
-from snugmap.bench.suite import Method
+from snugmap.bench.suite import Method, Suite, Tiling
 from snugmap.bench.workloads import SCATTERED, WORKLOADS
+from snugmap.domain.tiling import tile_text
 
 Box = Sequence[tuple[int, int]]  # the least and the greatest value of each coordinate
 
@@ -128,6 +129,11 @@ class Sources:
     name: str
     header: str  # with its kernel, which defines the macros
     fields: Sequence[str]
+    tilings: Mapping[str, Tiling]
+
+    @staticmethod
+    def of(suite: Suite) -> "Sources":
+        return Sources(suite.bundle.name, suite.source, suite.fields, suite.tilings)
 
     def _whole(self, text: str) -> str:
         each = " ".join(f"SNUGMAP_DO({n}, {field})" for n, field in enumerate(self.fields))
@@ -144,13 +150,14 @@ class Sources:
     ) -> str:
         """`origin` is the least of all coordinates."""
         work = WORKLOADS[workload]
-        loop = method.loop or schedule.loop(backend)
+        loop = method.loop or schedule.loop(backend, self.fields)
         value = "snugmap_value(domain, in, index, point)"
         put = f"out[place] = {value}" if work.stores else f"sum += {value}"
         if not method.ordered and work.stores:
             put = "{ const $_point found = point; const $_index own = $_rank(domain, found); "
             put += "out[own] = snugmap_value(domain, in, own, found); }"
-        return self._whole(
+        tiles = self.tilings[tile_text(schedule.tile)].source if schedule.tile else ""
+        return tiles + self._whole(
             _KERNEL.format(
                 stores=int(work.stores),
                 origin=origin,

@@ -1,7 +1,7 @@
 """Everything needed to benchmark a map on a machine that has no solver."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from snugmap.run.bundle import Bundle, Trial
 
@@ -19,6 +19,12 @@ class Method:
 
 
 @dataclass(frozen=True)
+class Tiling:
+    source: str  # the header of the tiles, and its kernel
+    count: int  # of tiles, at the size that is run
+
+
+@dataclass(frozen=True)
 class Suite:
     source: str  # the header and its kernel
     fields: list[str]  # of a point
@@ -28,6 +34,7 @@ class Suite:
     walks: bool  # whether `next` is more than `rank` and `map`
     size: Trial | None = None  # in place of the usual ones
     numpy: str = ""  # the kind of triangle that NumPy lists in this order: "tril" or "triu"
+    tilings: dict[str, Tiling] = field(default_factory=dict)  # by shape, as in 64x64
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -38,4 +45,5 @@ class Suite:
         fields["bundle"] = Bundle.from_json(json.dumps(fields["bundle"]))
         fields["rivals"] = [Method(**method) for method in fields["rivals"]]
         fields["size"] = fields["size"] and Trial(**fields["size"])
+        fields["tilings"] = {shape: Tiling(**t) for shape, t in fields["tilings"].items()}
         return Suite(**fields)

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from snugmap import __version__
-from snugmap.cli import check, describe, evaluate, maps, specs
+from snugmap.cli import check, describe, evaluate, maps, measure, specs
 from snugmap.cli.common import open_service
 from snugmap.cli.output import say
 from snugmap.errors import BadInput, SnugmapError, Unavailable
@@ -18,6 +18,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.add_typer(maps.commands)
 app.add_typer(check.commands)
 app.add_typer(specs.commands)
+app.add_typer(measure.commands)
 app.add_typer(describe.commands)
 app.add_typer(evaluate.commands)
 

@@ -11,12 +11,18 @@ from snugmap.budget import Budget
 from snugmap.cli.common import AsJson, open_service
 from snugmap.cli.output import check_target, report, say, show, write
 from snugmap.cli.specs import SpecArgument, spec_from
+from snugmap.domain.tiling import read_tile
 from snugmap.errors import BadInput
 from snugmap.request import Request
 from snugmap.settings import Settings
 from snugmap.store.record import Record, peek
 
 commands = typer.Typer()
+
+Language = Annotated[
+    Literal["c", "python", "triton"],
+    Option(help="c: a header for C, C++, CUDA and HIP. python: integers, NumPy and CuPy."),
+]
 
 
 @commands.command()
@@ -29,7 +35,8 @@ def derive(
         Literal["auto", "direct", "guided"], Option(help="How to ask the model.")
     ] = "auto",
     bits: Annotated[Literal["32", "64"], Option(help="The width of the index.")] = "64",
-    lang: Annotated[Literal["c"], Option(help="c: a header for C, C++, CUDA and HIP.")] = "c",
+    tile: Annotated[str, Option(metavar="AxB", help="Also map the tiles that hold a point.")] = "",
+    lang: Language = "c",
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Also run the largest 32-bit size whole.")
     ] = False,
@@ -57,14 +64,22 @@ def derive(
     """Derive, verify and cache a map. Its header goes to standard output, unless -o or --json."""
     budget = Budget(attempts, max_tokens, max_seconds, max_joules)
     request = Request(
-        spec_from(spec), int(bits), proposer, protocol, exhaustive, bool(require), refresh, budget
+        spec_from(spec),
+        int(bits),
+        proposer,
+        protocol,
+        exhaustive,
+        bool(require),
+        refresh,
+        budget,
+        read_tile(tile),
     )
     for option, target in (("-o", output), ("--certificate", certificate)):
         if target:
             check_target(option, target, spec)
     if output and certificate and output.resolve() == certificate.resolve():
         raise BadInput("--certificate: must not be the file that -o names")
-    record, (source, *queries) = _obtain(request, server, bool(certificate))
+    record, (source, *queries) = _obtain(request, lang, server, bool(certificate))
     if certificate:
         write(certificate, queries[0])
     if output:
@@ -73,23 +88,32 @@ def derive(
         show(source)
     report(record, as_json)
     if output and not as_json:
-        say(f"  header      {output.absolute()}")
+        say(f"  {'header' if lang == 'c' else 'module'}      {output.absolute()}")
 
 
-def _obtain(request: Request, server: str | None, certified: bool) -> tuple[Record, list[str]]:
+def _obtain(
+    request: Request, lang: str, server: str | None, certified: bool
+) -> tuple[Record, list[str]]:
     """The record, with the source and, if asked for, the certificate."""
     settings = Settings.from_environment()
-    parts = ["source", "certificate"] if certified else ["source"]
     if server:
         from snugmap.cli.remote import derive_remotely
 
+        parts = [f"source?lang={lang}", *["certificate"] * certified]
         return derive_remotely(server, settings.token, request, parts)
-    cached = peek(settings.database_url, request.key(settings.model))
+    cached = peek(settings.database_url, request.key(settings.model), lang)
     if cached and not certified and request.satisfied_by(cached[0]):
         return cached[0], [cached[1]]
     service = open_service()
     record = service.derive(request, say)
-    return record, [getattr(service.maps, part)(record["id"]) for part in parts]
+    certificates = [service.maps.certificate(record["id"])] if certified else []
+    return record, [service.source(record["id"], lang), *certificates]
+
+
+@commands.command("source")
+def print_source(map_id: Annotated[str, Argument(metavar="ID")], lang: Language = "c") -> None:
+    """Print a cached map's source."""
+    show(open_service().source(map_id, lang))
 
 
 @commands.command()

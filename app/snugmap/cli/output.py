@@ -70,6 +70,9 @@ def report(record: Record, as_json: bool) -> None:
         for line in [lines] if isinstance(lines, str) else lines:
             say(f"  {key:12}{line}")
     say(f"  range       {record['range']}")
+    if tiles := record.get("tiles"):
+        shape = "x".join(map(str, tiles["shape"]))
+        say(f"  tiles       {shape}, proved, {tiles['complexity']}: {tiles['range']}")
     if undecided := record["proof"].get("undecided"):
         say(f"  undecided   {undecided}; --refresh tries the proof again")
     say(f"  enumerated  {run['indices']:,} indices on {place}")

@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from snugmap.cli.output import say
+from snugmap.domain.tiling import tile_text
 from snugmap.errors import BY_KIND, BadInput, Cancelled, SnugmapError, Unavailable
 from snugmap.request import Request
 from snugmap.settings import is_loopback
@@ -53,6 +54,7 @@ def derive_remotely(
         "refresh": request.refresh,
         "wait": 0,
     } | ({"require": "gpu"} if request.require_gpu else {})
+    options |= {"tile": tile_text(request.tile)} if request.tile else {}
     for name, limit in request.budget.chosen().items():
         options[name if name == "attempts" else f"max_{name}"] = limit
     with _connected(url, token) as client:

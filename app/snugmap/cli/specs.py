@@ -20,6 +20,11 @@ commands = typer.Typer()
 SpecArgument = Annotated[
     Path, Argument(help="A JSON or TOML spec, a file of points, or a name from the catalogue.")
 ]
+Sizes = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE ...", help="As in n=8 w=3; for `lengths`, as in n=3,1,4."),
+]
+MoreSizes = Annotated[list[str] | None, Argument(hidden=True, metavar="[NAME=VALUE]...")]
 
 
 def spec_from(argument: Path) -> Spec:
@@ -51,17 +56,14 @@ def catalogue(as_json: AsJson = False) -> None:
 @commands.command("show")
 def show_geometry(
     spec: SpecArgument,
-    more: Annotated[list[str] | None, Argument(hidden=True, metavar="[NAME=VALUE]...")] = None,
-    size: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=VALUE ...", help="As in n=8 w=3; for `lengths`, as in n=3,1,4."),
-    ] = None,
+    more: MoreSizes = None,
+    size: Sizes = None,
     as_json: AsJson = False,
 ) -> None:
     """Draw a small size, with each point's index and the points per row."""
     from snugmap.verifier import examine
 
-    drawing = examine(spec_from(spec), "draw", _wishes([*(size or ()), *(more or ())]))
+    drawing = examine(spec_from(spec), "draw", read_sizes(size, more))
     if as_json:
         show(json.dumps(drawing) + "\n")
         return
@@ -72,7 +74,8 @@ def show_geometry(
     show("\n".join([title, *meaning, grids]))
 
 
-def _wishes(words: list[str]) -> dict[str, list[int]]:
+def read_sizes(size: list[str] | None, more: list[str] | None) -> dict[str, list[int]]:
+    words = [*(size or ()), *(more or ())]
     wishes = {}
     for part in filter(None, re.split(r"[\s,]+(?=\w+\s*=)", " ".join(words).strip())):
         found = re.fullmatch(r"(\w+)\s*=\s*(-?\d{1,18}(?:\s*,\s*-?\d{1,18}){0,999})", part)

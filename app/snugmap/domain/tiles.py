@@ -97,8 +97,8 @@ class TileDomain(AffineDomain):
                 if of(fewer := [bound for bound in bounds if bound != seam]).is_subset(tiles):
                     bounds = fewer
             grown.append(of(bounds))
-        for part in reversed(grown.copy()):
-            others = [other for other in grown if other is not part]
+        for piece in reversed(grown.copy()):
+            others = [other for other in grown if other is not piece]
             if others and tiles.is_subset(reduce(isl.Set.union, others)):
                 grown = others
         return reduce(isl.Set.union, grown).coalesce()

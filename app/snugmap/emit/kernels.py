@@ -272,7 +272,7 @@ def _ordinal_tests(domain: PrefixDomain) -> str:
 
 
 def _test(name: str, text: str, first: str = "(void)size;") -> str:
-    points = "$_point a" if name in ("member", "lawful") else "$_point a, $_point b"
+    points = "$_point a" if name in ("member", "lawful", "inside") else "$_point a, $_point b"
     head = f"SNUGMAP_INLINE bool snugmap_{name}(snugmap_size size, {points})"
     return f"{head} {{\n    {first}\n    return {text};\n}}\n"
 

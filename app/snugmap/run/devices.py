@@ -150,7 +150,12 @@ class Gpu:
         self.name: str = properties["name"].decode()
         self.bus_id: str = device.pci_bus_id
         self.properties: dict[str, Any] = properties
+        self._device = device
         self.most_workers: int = properties["multiProcessorCount"] * THREADS_A_PROCESSOR
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        return dict(self._device.attributes)
 
     def build(self, source: str, optimise: bool = True) -> Kernels:
         module = self._cupy.RawModule(code=source)

@@ -9,9 +9,10 @@ from sqlalchemy.orm import Session
 
 from snugmap.errors import NoMap, NotFound, Undecided
 from snugmap.store.record import Record, compose
-from snugmap.store.tables import AttemptRow, MapRow, RunRow
+from snugmap.store.tables import AttemptRow, BenchmarkRow, MapRow, RunRow, TargetRow
 
 _MAX_NAMESAKES = 50
+_MAX_BENCHMARKS = 100
 
 
 class Maps:
@@ -57,6 +58,27 @@ class Maps:
     def pushed_source(self, map_id: str) -> str | None:
         with Session(self._engine) as session:
             return self._existing(session, map_id).pushed
+
+    def targets(self, map_id: str) -> dict[str, tuple[str, bool]]:
+        """By language: the source, and whether it has been checked."""
+        with Session(self._engine) as session:
+            return {t.lang: (t.source, t.checked) for t in self._existing(session, map_id).targets}
+
+    def mark_checked(self, map_id: str) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(update(TargetRow).filter_by(map_id=map_id).values(checked=True))
+
+    def add_benchmark(self, map_id: str, results: Record) -> None:
+        with Session(self._engine) as session, session.begin():
+            session.add(BenchmarkRow(map_id=map_id, device=results["device"], results=results))
+
+    def benchmarks(self, map_id: str) -> list[Record]:
+        """The latest, newest first."""
+        query = select(BenchmarkRow.results).filter_by(map_id=self.get(map_id)["id"])
+        with Session(self._engine) as session:
+            return list(
+                session.scalars(query.order_by(BenchmarkRow.serial.desc()).limit(_MAX_BENCHMARKS))
+            )
 
     def certificate(self, map_id: str) -> str:
         with Session(self._engine) as session:

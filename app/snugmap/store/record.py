@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-REVISION = "0002"
+REVISION = "0003"
 ACTIVE = ("queued", "running")  # the states of a job that has not ended
 
 Record = dict[str, Any]
@@ -24,7 +24,7 @@ def compose(facts: Record, runs: Sequence[Record]) -> Record:
     }
 
 
-def peek(database_url: str, request_key: str) -> tuple[Record, str] | None:
+def peek(database_url: str, request_key: str, lang: str = "c") -> tuple[Record, str] | None:
     """The record and the source. None means only that the full store has to be asked."""
     path = Path(database_url.removeprefix("sqlite:///"))
     if not database_url.startswith("sqlite:///") or not path.is_file():
@@ -32,13 +32,15 @@ def peek(database_url: str, request_key: str) -> tuple[Record, str] | None:
     try:
         with closing(sqlite3.connect(path)) as database:
             rows = database.execute(
-                "SELECT facts, source, findings FROM maps JOIN runs ON map_id = id "
-                "WHERE request_key = ? AND withdrawn IS NULL "
-                "AND (SELECT version_num FROM alembic_version) = ? ORDER BY runs.serial",
-                (request_key, REVISION),
+                "SELECT facts, CASE :lang WHEN 'c' THEN source ELSE (SELECT source FROM targets "
+                "WHERE map_id = id AND lang = :lang AND checked) END, findings "
+                "FROM maps JOIN runs ON map_id = id "
+                "WHERE request_key = :key AND withdrawn IS NULL "
+                "AND (SELECT version_num FROM alembic_version) = :revision ORDER BY runs.serial",
+                {"key": request_key, "revision": REVISION, "lang": lang},
             ).fetchall()
     except sqlite3.Error:
         return None
-    if not rows:
+    if not rows or rows[0][1] is None:
         return None
     return compose(json.loads(rows[0][0]), [json.loads(row[2]) for row in rows]), rows[0][1]

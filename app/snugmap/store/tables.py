@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, DateTime, Double, ForeignKey, Index, Text, text
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 
 def now() -> datetime:
@@ -35,6 +35,7 @@ class MapRow(Base):
     kernel: Mapped[str] = mapped_column(deferred=True)
     pushed: Mapped[str | None] = mapped_column(deferred=True)  # see Candidate.pushed_header
     certificate: Mapped[bytes | None] = mapped_column(deferred=True)  # see Verdict.certificate
+    targets: Mapped[list["TargetRow"]] = relationship()
 
 
 class RunRow(Base):
@@ -43,6 +44,24 @@ class RunRow(Base):
     serial: Mapped[int] = mapped_column(primary_key=True)
     map_id: Mapped[str] = mapped_column(ForeignKey("maps.id"), index=True)
     findings: Mapped[dict[str, Any]]  # an enumeration and an execution
+
+
+class TargetRow(Base):
+    __tablename__ = "targets"
+
+    map_id: Mapped[str] = mapped_column(ForeignKey("maps.id"), primary_key=True)
+    lang: Mapped[str] = mapped_column(primary_key=True)
+    source: Mapped[str]
+    checked: Mapped[bool] = mapped_column(default=False)  # it is not served until then
+
+
+class BenchmarkRow(Base):
+    __tablename__ = "benchmarks"
+
+    serial: Mapped[int] = mapped_column(primary_key=True)
+    map_id: Mapped[str] = mapped_column(ForeignKey("maps.id"), index=True)
+    device: Mapped[str]
+    results: Mapped[dict[str, Any]]
 
 
 class AttemptRow(Base):

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Response
@@ -16,6 +17,7 @@ from starlette.exceptions import HTTPException
 from snugmap import __version__
 from snugmap.domain.points import MAX_POINT_BYTES
 from snugmap.domain.spec import parse_spec
+from snugmap.domain.tiling import read_tile
 from snugmap.errors import BY_KIND, BadInput, Cancelled, NotFound, SnugmapError
 from snugmap.jobs.queue import JobQueue
 from snugmap.request import Request
@@ -96,6 +98,7 @@ async def derive_map(call: Call, options: Annotated[Options, Query()]) -> Record
     request = Request(
         parse_spec(body), *choices, bool(options.require), options.refresh, options.budget
     )
+    request = replace(request, tile=read_tile(options.tile))
     service = _service(call)
     key = service.key(request)
     cached = None if request.refresh else await run_in_threadpool(service.maps.find, key)
@@ -129,10 +132,11 @@ def _immutable(call: Call, tag: str, text: str) -> Response:
 
 @routes.get("/maps/{map_id}/source", response_class=PlainTextResponse, responses=_MAY_WAIT)
 async def get_source(call: Call, map_id: str, query: Annotated[SourceQuery, Query()]) -> Response:
-    """The header. An id always gives the same bytes."""
+    """The header, or a module. An id always gives the same bytes."""
     if query.require:
         await _demanded(call, map_id, query)
-    return _immutable(call, map_id, await run_in_threadpool(_service(call).maps.source, map_id))
+    source = await run_in_threadpool(_service(call).source, map_id, query.lang)
+    return _immutable(call, map_id if query.lang == "c" else f"{map_id}-{query.lang}", source)
 
 
 @routes.get("/maps/{map_id}/kernel", response_class=PlainTextResponse)
@@ -147,6 +151,12 @@ def get_kernel(call: Call, map_id: str) -> Response:
 def get_certificate(call: Call, map_id: str) -> Response:
     """The proof's queries, as SMT-LIB."""
     return _immutable(call, f"{map_id}-certificate", _service(call).maps.certificate(map_id))
+
+
+@routes.get("/maps/{map_id}/benchmarks")
+def get_benchmarks(call: Call, map_id: str) -> list[Record]:
+    """What `snugmap bench` stored for this map, newest first."""
+    return _service(call).maps.benchmarks(map_id)
 
 
 @routes.get("/maps/{map_id}/attempts")

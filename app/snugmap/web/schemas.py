@@ -25,6 +25,7 @@ class Options(Demand):
     proposer: Literal["auto", "llm", "solver"] = "auto"
     protocol: Literal["auto", "direct", "guided"] = "auto"
     bits: Literal["32", "64"] = "64"
+    tile: str = Field("", description="Also map the tiles that hold a point, as in 128x64.")
     exhaustive: bool = Field(False, description="Also run the largest 32-bit size whole.")
     refresh: bool = Field(False, description="Derive again, whatever the cache holds.")
     attempts: int = Field(Budget.attempts, description="How many functions `direct` may ask for.")
@@ -43,7 +44,7 @@ class CheckOptions(Strict):
 
 
 class SourceQuery(Demand):
-    lang: Literal["c"] = "c"
+    lang: Literal["c", "python", "triton"] = "c"
 
 
 class Paging(Strict):

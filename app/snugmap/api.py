@@ -1,0 +1,123 @@
+"""snugmap from Python, with no server.
+
+Each call runs the command line, so solvers never load into the caller's process, and a script
+needs no `if __name__ == "__main__"` guard.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from importlib.util import module_from_spec, spec_from_file_location
+from os import PathLike, fspath
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any
+
+from snugmap.cli.output import write
+from snugmap.domain.tiling import tile_text
+from snugmap.errors import BadInput, SnugmapError, Undecided
+from snugmap.settings import Settings
+
+Geometry = str | PathLike[str] | Mapping[str, Any]
+Tile = str | Sequence[int]
+
+_ERRORS: dict[int, type[SnugmapError]] = {2: BadInput, 3: Undecided}
+
+
+def _command(name: str, spec: str | bytes, *options: str) -> str:
+    """`spec` is a name or a path, or the bytes of a document."""
+    with TemporaryDirectory() as folder:
+        if isinstance(spec, bytes):
+            (path := Path(folder, "spec.json")).write_bytes(spec)
+            spec = str(path)
+        command = [sys.executable, "-P", "-m", "snugmap", name, *options, "--", spec]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("snugmap: ")[2].replace(f"{folder}/spec.json: ", "")
+        raise _ERRORS.get(done.returncode, SnugmapError)(cause)
+    return done.stdout
+
+
+@cache
+def _imported(source: str, home: Path) -> ModuleType:
+    """From a file, since Triton reads its functions' source."""
+    path = home / "modules" / f"snugmap_{sha256(source.encode()).hexdigest()[:20]}.py"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write(path, source)
+    location = spec_from_file_location(path.stem, path)
+    assert location and location.loader
+    sys.modules[path.stem] = module = module_from_spec(location)
+    location.loader.exec_module(module)
+    return module
+
+
+@dataclass(frozen=True)
+class Map:
+    """A verified map. `record` is what `derive --json` prints."""
+
+    record: dict[str, Any]
+    _spec: str | bytes
+    _proposer: str
+
+    def source(self, lang: str = "c") -> str:
+        return _source(self.record["id"], lang, Settings.from_environment().database_url)
+
+    def module(self, lang: str = "python") -> ModuleType:
+        """The `python` or `triton` source, imported."""
+        if lang == "c":
+            raise BadInput("lang: a header cannot be imported; use python or triton")
+        return _imported(self.source(lang), Settings.from_environment().home)
+
+    def _measured(self, command: str, options: Sequence[str], size: Mapping[str, int]) -> Any:
+        sizes = [f"--size={name}={value}" for name, value in size.items()]
+        return json.loads(_command(command, self._spec, "--json", *options, *sizes))
+
+    def bench(self, *options: str, **size: int) -> Any:
+        """What `snugmap bench --json` prints with these options."""
+        own = [f"--bits={self.record['bits']}", f"--proposer={self._proposer}"]
+        return self._measured("bench", [*own, *options], size)
+
+    def tune(self, *options: str, **size: int) -> Any:
+        """What `snugmap tune --json` prints with these options."""
+        return self._measured("tune", options, size)
+
+
+@cache
+def _source(map_id: str, lang: str, database: str) -> str:
+    return _command("source", map_id, f"--lang={lang}")
+
+
+@cache
+def _record(spec: bytes, options: tuple[str, ...], settings: Settings) -> str:
+    return _command("derive", spec, "--json", *options)
+
+
+def derive(spec: Geometry, *, bits: int = 64, tile: Tile = "", proposer: str = "solver") -> Map:
+    """`spec` is a catalogue name, a file, or a spec as a dictionary."""
+    shape = tile if isinstance(tile, str) else tile_text(tuple(tile))
+    options = (f"--bits={bits}", f"--tile={shape}", f"--proposer={proposer}")
+    if isinstance(spec, Mapping):
+        document = json.dumps(dict(spec)).encode()
+        record = _record(document, options, Settings.from_environment())
+        return Map(json.loads(record), document, proposer)
+    record = _command("derive", fspath(spec), "--json", *options)
+    return Map(json.loads(record), fspath(spec), proposer)
+
+
+def block_mask(
+    spec: Geometry,
+    q_len: int,
+    kv_len: int,
+    /,
+    *,
+    tile: Tile = (128, 128),
+    device: Any = "cpu",
+    **size: int,
+) -> Any:
+    """FlexAttention's BlockMask for one size of a geometry over (query, key)."""
+    return derive(spec, tile=tile).module().Tiles(**size).block_mask(q_len, kv_len, device)

@@ -1,0 +1,68 @@
+"""Runs a map's Python source against its spec, before it is first served. It runs in a child."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from snugmap.domain.build import FormulaDomain, domain_of
+from snugmap.domain.spec import Spec
+from snugmap.domain.tiling import Tile, tiled
+from snugmap.errors import NoMap
+from snugmap.ir.program import Span
+from snugmap.run import plan
+from snugmap.run.bundle import Trial
+
+_SMALL_SIZES, _FIRST_POINTS, _PLAIN_POINTS = 16, 48, 8
+
+
+def check_python(
+    spec: Spec, bits: int, source: str, only: Sequence[Span] | None, tile: Tile
+) -> None:
+    """The source is snugmap's own printing of a program. `only` is an unproved map's range."""
+    module: dict[str, Any] = {}
+    exec(compile(source, f"{spec.name}.py", "exec"), module)
+    parts = [(spec, module["Domain"], only)]
+    parts += [(tiled(spec, tile), module["Tiles"], None)] if tile else []
+    for part, kind, limits in parts:
+        domain = domain_of(part)
+        assert isinstance(domain, FormulaDomain)
+        trials = (
+            plan.plan_every_size(domain, limits) if limits else plan.plan(domain, bits)
+        ).trials
+        small = [trial for trial in trials if trial.small]
+        for trial in [
+            *small[:: 1 + len(small) // _SMALL_SIZES],
+            *(t for t in trials if not t.small),
+        ]:
+            for fault in _faults(domain, kind, trial):
+                raise NoMap(f"as Python, {part.name} at the size {trial.size}: {fault}")
+
+
+def _faults(domain: FormulaDomain, kind: type, trial: Trial) -> Iterator[str]:
+    try:
+        instance = kind(*trial.size)
+    except ValueError:
+        instance = None
+    if (None if instance is None else instance.count) != trial.count:
+        yield "the count is wrong"
+    if not instance:
+        return
+    expected = {index: tuple(point) for index, point in trial.anchors}
+    if trial.small:
+        expected |= enumerate(domain.points(trial.size, _FIRST_POINTS))
+    indices = np.array(sorted({instance.count - 1, *expected, *(trial.indices or ())}))
+    points = instance.map(indices)
+    listed = dict(
+        zip(indices.tolist(), zip(*(axis.tolist() for axis in points), strict=True), strict=True)
+    )
+    if any(listed[index] != point for index, point in expected.items()):
+        yield "map gives a point that the spec does not have there"
+    if not instance.contains(*points).all() or (instance.rank(*points) != indices).any():
+        yield "contains or rank does not undo map"
+    following = instance.next(*(axis[:-1] for axis in points))
+    if not np.array_equal(following, instance.map(indices[:-1] + 1)):
+        yield "next does not give the following point"
+    for index, point in list(listed.items())[:: -1 - len(listed) // _PLAIN_POINTS]:
+        if instance.map(index) != point or instance.rank(*point) != index:
+            yield "integers and arrays disagree"

@@ -1,0 +1,143 @@
+"""Prunes, ranks in one pass, times the best few if asked to, and explains the choice."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from snugmap.bench.arena import median_seconds
+from snugmap.bench.schedules import Schedule
+from snugmap.bench.sources import OURS, Sources
+from snugmap.domain.tiling import tile_text
+from snugmap.errors import BadInput
+from snugmap.run.devices import THREADS_A_PROCESSOR, Device, Gpu, cores
+from snugmap.tune.cards import Card, card_of, read_card
+from snugmap.tune.machine_code import MachineCode, compile_for
+from snugmap.tune.model import Estimate, estimate
+from snugmap.tune.problem import Problem
+from snugmap.tune.space import Configuration, after_compiling, before_compiling, configurations
+from snugmap.tune.timing import launchers
+
+_SHOWN, _BLOCKS_A_SCHEDULE = 8, 2
+_USAGE = {
+    "stride": "neighbouring threads take neighbouring indices, {points} at a time, with a map each",
+    "chunk": "each thread takes {points} consecutive indices, with a map each and wide stores",
+    "walk": "each thread takes {points} consecutive indices, with one map and then `next`",
+    "tiles": "each block takes a tile of {tile}, and each thread {points} of its cells at a time",
+}
+
+
+@dataclass
+class Ranked:
+    configuration: Configuration
+    code: MachineCode
+    estimate: Estimate
+    measured: float | None = None
+
+
+def compiled(
+    problem: Problem, card: Card, chosen: Iterable[Configuration]
+) -> dict[tuple[Schedule, int], MachineCode]:
+    """Block sizes share one kernel."""
+
+    def build(kernel: tuple[Schedule, int]) -> MachineCode:
+        source = Sources.of(problem.suites[kernel[1]]).kernel(
+            problem.workload, OURS, kernel[0], "gpu", 0
+        )
+        return compile_for(source, "snugmap_bench", card.architecture)
+
+    kernels = list(dict.fromkeys((each.schedule, each.bits) for each in chosen))
+    with ThreadPoolExecutor(cores()) as compilers:
+        return dict(zip(kernels, compilers.map(build, kernels), strict=True))
+
+
+def rank(problem: Problem, card: Card) -> tuple[list[Ranked], Counter[tuple[str, str]]]:
+    """The best first, and what was pruned. Block sizes differ little, so a schedule keeps a few."""
+    verdicts = {each: before_compiling(problem, each) for each in configurations(problem)}
+    codes = compiled(problem, card, (each for each, verdict in verdicts.items() if not verdict))
+    ranked = []
+    for each in (each for each, verdict in verdicts.copy().items() if not verdict):
+        code = codes[each.schedule, each.bits]
+        verdicts[each] = after_compiling(card, each, code)
+        if not verdicts[each]:
+            ranked.append(Ranked(each, code, estimate(problem, card, each, code)))
+    if not ranked:
+        raise BadInput(
+            f"no configuration keeps {card.name} busy: its kernels need too many registers"
+        )
+    ranked.sort(key=lambda r: (round(r.estimate.seconds, 9), abs(r.configuration.block - 256)))
+    seen: Counter[Schedule] = Counter()
+    leaders = []
+    for entry in ranked:
+        seen[entry.configuration.schedule] += 1
+        leaders += [entry] * (seen[entry.configuration.schedule] <= _BLOCKS_A_SCHEDULE)
+    return leaders, Counter(filter(None, verdicts.values()))
+
+
+def _explanation(
+    best: Ranked, card: Card, total: int, pruned: Counter[tuple[str, str]], timed: int
+) -> Iterator[str]:
+    configuration, modelled = best.configuration, best.estimate
+    schedule = configuration.schedule
+    usage = _USAGE[schedule.variant].format(points=schedule.points, tile=tile_text(schedule.tile))
+    blocks = card.processors * THREADS_A_PROCESSOR // configuration.block
+    yield f"Use `{schedule}`: {usage}."
+    tile = f" --tile {tile_text(schedule.tile)}" * bool(schedule.tile)
+    yield f"Derive with --bits {configuration.bits}{tile}."
+    yield f"Launch up to {blocks} blocks of {configuration.block} threads, and let them stride."
+    yield f"By the model, a point takes {modelled.instructions:.1f} instructions."
+    yield f"Its limit is {modelled.limit}, at an occupancy of {modelled.occupancy:.0%}."
+    ranked = total - pruned.total()
+    yield f"Of {total:,} configurations, {ranked:,} were ranked and {timed} timed. Pruned:"
+    order = ("invalid", "redundant", "inefficient")
+    for (kind, why), count in sorted(pruned.items(), key=lambda item: order.index(item[0][0])):
+        yield f"  {count:,} {kind}: {why}"
+
+
+def _document(entry: Ranked) -> dict[str, Any]:
+    configuration, schedule = entry.configuration, entry.configuration.schedule
+    return {
+        "schedule": str(schedule),
+        "variant": schedule.variant,
+        "points_a_thread": schedule.points,
+        "tile": list(schedule.tile) or None,
+        "block": configuration.block,
+        "bits": configuration.bits,
+        "registers": entry.code.registers,
+        "occupancy": entry.estimate.occupancy,
+        "instructions_a_point": entry.estimate.instructions,
+        "limit": entry.estimate.limit,
+        "modelled_seconds": entry.estimate.seconds,
+        "measured_seconds": entry.measured,
+    }
+
+
+def tune(
+    problem: Problem, card: Card, device: Device | None = None, timed: int = 0
+) -> dict[str, Any]:
+    ranked, pruned = rank(problem, card)
+    few = {entry.configuration: entry for entry in ranked[:timed]}
+    if device:
+        for configuration, launch in launchers(problem, device, few):
+            few[configuration].measured = median_seconds(launch)
+        ranked[: len(few)] = sorted(few.values(), key=lambda entry: entry.measured or 0)
+    total = len(configurations(problem))
+    return {
+        "device": card.name,
+        "workload": problem.workload,
+        "size": dict(zip(problem.suites[64].bundle.parameters, problem.size.size, strict=True)),
+        "points": problem.count,
+        "choice": _document(ranked[0]),
+        "explanation": list(_explanation(ranked[0], card, total, pruned, len(few))),
+        "configurations": total,
+        "timed": len(few),
+        "timed_on": device.name if device and few else None,
+        "pruned": [{"kind": kind, "reason": why, "count": n} for (kind, why), n in pruned.items()],
+        "ranking": list(map(_document, ranked[: max(_SHOWN, timed)])),
+    }
+
+
+def run_tuner(backend: str, problem: Problem, card: str, timed: int) -> dict[str, Any]:
+    gpu = Gpu() if backend == "gpu" else None
+    return tune(problem, card_of(gpu) if gpu and not card else read_card(card), gpu, timed)

@@ -1,0 +1,63 @@
+"""Counts a size's points, and drafts its tiles in several shapes. It runs in a child process."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from snugmap import stages
+from snugmap.bench.suite import Suite, Tiling
+from snugmap.candidate import Candidate
+from snugmap.domain.build import FormulaDomain, any_domain_of
+from snugmap.domain.spec import Spec
+from snugmap.domain.tiling import Tile, tile_text, tiled
+from snugmap.errors import BadInput
+from snugmap.ir.program import MAX_COUNT
+from snugmap.ir.table import Descent
+from snugmap.tune.problem import Problem
+
+_SHAPES: dict[int, list[Tile]] = {
+    2: [(16, 16), (32, 32), (32, 128), (64, 64), (128, 128)],
+    3: [(8, 4, 32), (16, 8, 32)],
+}
+
+
+def _shapes(spec: Spec) -> list[Tile]:
+    """A fractal's tiles are few to describe only if their sides are powers of its scale."""
+    shapes = _SHAPES.get(len(spec.variables), [])
+    if not spec.cells:
+        return shapes
+    powers = [spec.scale**n for n in range(8)]
+    return sorted(
+        {tuple(max(p for p in powers if p <= side) for side in shape) for shape in shapes}
+    )
+
+
+def _tilings(spec: Spec, bits: int, size: list[int]) -> dict[str, Tiling]:
+    """These are drafts. The header to use comes from `derive --tile`, which verifies it."""
+    tilings = {}
+    for shape in _shapes(spec):
+        with suppress(BadInput):
+            drafted, _ = stages.draft(tiled(spec, shape), bits, None)
+            if not isinstance(drafted, Candidate):
+                continue
+            if isinstance(drafted.program, Descent):
+                counts = [count for _, _, count in drafted.program.levels[size[0] :][:1]]
+            else:
+                domain = any_domain_of(drafted.spec)
+                counts = [domain.count(size)]
+            if counts and counts[0] <= MAX_COUNT[bits]:
+                tilings[tile_text(shape)] = Tiling(drafted.header + drafted.kernel, counts[0])
+    return tilings
+
+
+def problem(spec: Spec, suites: dict[int, Suite]) -> Problem:
+    domain, size = any_domain_of(spec), suites[64].size or suites[64].bundle.workloads["gpu"]
+    if not isinstance(domain, FormulaDomain):
+        raise BadInput("tuning needs an affine geometry or a fractal, without `lengths`")
+    count = domain.count(size.size) if domain.allows(size.size) else 0
+    if not 0 < count <= MAX_COUNT[64]:
+        raise BadInput("--size: has no points, or lies outside the map's verified range")
+    tiled_suites = {
+        bits: replace(suite, tilings=_tilings(spec, bits, size.size))
+        for bits, suite in suites.items()
+    }
+    return Problem(tiled_suites, size, count)

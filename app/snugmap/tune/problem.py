@@ -1,0 +1,29 @@
+"""Everything needed to tune on a machine that has no solver."""
+
+import json
+from dataclasses import dataclass
+
+from snugmap.bench.suite import Suite
+from snugmap.run.bundle import Trial
+
+
+@dataclass(frozen=True)
+class Problem:
+    suites: dict[int, Suite]  # by index width; each has the one workload
+    size: Trial
+    count: int
+
+    @property
+    def workload(self) -> str:
+        return self.suites[64].workloads[0]
+
+    def to_json(self) -> str:
+        suites = {bits: suite.to_json() for bits, suite in self.suites.items()}
+        return json.dumps([suites, vars(self.size), self.count])
+
+    @staticmethod
+    def from_json(text: str) -> "Problem":
+        suites, size, count = json.loads(text)
+        return Problem(
+            {int(b): Suite.from_json(s) for b, s in suites.items()}, Trial(**size), count
+        )

@@ -1,0 +1,148 @@
+"""The Python and Triton targets, the BlockMask, and the Python API."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import snugmap as api
+from snugmap.errors import BadInput, NoMap
+from snugmap.targets import check_python
+from support import ROOT, TRIANGLE, shape, snugmap
+from target_cases import KNOWN, NAMES, case, drafted
+from target_support import check_arrays, imported, same_block_mask
+
+TILED = [("sliding_window", (3, 2)), ("hexagon", (4, 8))]
+WINDOW = KNOWN["sliding_window"]
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.parametrize(("name", "tile"), [*((name, ()) for name in NAMES), *TILED])
+def test_integers_and_arrays_give_the_expected_points(name, tile, bits, tmp_path):
+    expected = case(name, bits, tile)
+    kind = getattr(imported(expected["python"], tmp_path / "target.py"), expected["kind"])
+    check_arrays(kind, expected["cases"], np)
+    for size, _, points in expected["cases"]:
+        domain = kind(*size)
+        for index, point in points[-20:]:
+            assert (domain.map(index), domain.rank(*point)) == (tuple(point), index)
+            assert domain.contains(*point) is True
+
+
+def test_tritons_interpreter_gives_the_expected_points(tmp_path):
+    pytest.importorskip("triton")
+    program = f"""
+import pathlib
+from target_cases import case
+from target_support import check_triton
+names = "condensed_pairs tetrahedron menger odd diamond wedge prism gasket_by_rows eri_quartets"
+for name, tile in [*((name, ()) for name in names.split()), *{TILED}]:
+    for bits in (32, 64):
+        print(name, bits)
+        (folder := pathlib.Path(f"{{name}}{{bits}}")).mkdir()
+        check_triton(case(name, bits, tile), folder.absolute(), "cpu")
+"""
+    path = os.pathsep.join([str(ROOT / "app"), str(ROOT / "tests")])
+    environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": path}
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-100:] + done.stderr[-3000:]
+
+
+def test_what_lies_outside_is_refused(tmp_path):
+    module = imported(drafted("sliding_window", 32).targets["python"], tmp_path / "window.py")
+    domain = module.Domain(n=10, w=3)
+    for size in [(10, 0), (2**30, 1), (10**6, 10**6)]:
+        with pytest.raises(ValueError, match="outside the verified range"):
+            module.Domain(*size)
+    for index in (-1, domain.count, [0, 2**32], np.array([2**63], "uint64")):
+        with pytest.raises(IndexError):
+            domain.map(index)
+    for index in (1.0, np.ones(2)):
+        with pytest.raises(TypeError):
+            domain.map(index)
+    with pytest.raises(ValueError, match="not in the domain"):
+        domain.rank([1, 9], [0, 0])
+    assert domain.contains([1, 1 + 2**32, -(2**63)], 1).tolist() == [True, False, False]
+    assert not domain.contains(1 + 2**64, 1)
+    assert domain.map(np.arange(6).reshape(2, 3)).q.tolist() == [[0, 1, 1], [2, 2, 2]]
+    assert list(module.Domain(0, 1)) == module.Domain(0, 1).map([]).q.tolist() == []
+
+
+def test_names_cannot_shadow_the_modules_own():
+    where = "0 <= xp <= self < math and tl <= zero"
+    spec = shape("awkward", "self xp", "math tl zero", where)
+    domain = api.derive(spec.document(), tile=(2, 2)).module().Domain(3, 0, 0)
+    assert domain.map(np.arange(6)).xp.tolist() == [0, 0, 1, 0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("i_past < 0", "i_past < -1"),
+        ("xp.sqrt(", "xp.cbrt("),
+        ("self.count = ", "self.count = 1 + "),
+    ],
+)
+def test_a_wrong_module_is_not_served(old, new):
+    source = drafted("lower_triangle", 64).targets["python"]
+    check_python(TRIANGLE, 64, source, None, ())
+    assert old in source
+    with pytest.raises(NoMap, match="as Python"):
+        check_python(TRIANGLE, 64, source.replace(old, new), None, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "lengths", "tile", "mask_mod"),
+    [
+        (
+            "sliding_window",
+            (1000, 300),
+            (1000, 1000),
+            (128, 128),
+            lambda q, v: (v <= q) & (q - v < 300),
+        ),
+        ("causal_lower_right", (333, 700), (333, 700), (128, 64), lambda q, v: v <= q + 367),
+        ("prefix_lm", (515, 130), (515, 515), (16, 32), lambda q, v: (v < 130) | (v <= q)),
+    ],
+)
+def test_the_block_mask_is_pytorchs(name, size, lengths, tile, mask_mod, tmp_path):
+    flex = pytest.importorskip("torch.nn.attention.flex_attention")
+    parts = (drafted(name, 64, each).targets["python"] for each in ((), tile))
+    tiles = imported("\n\n".join(parts), tmp_path / "mask.py").Tiles(*size)
+    ours = tiles.block_mask(*lengths)
+    their_mod = lambda b, h, q, v: mask_mod(q, v)  # noqa: E731
+    assert same_block_mask(ours, flex.create_block_mask(their_mod, 1, 1, *lengths, "cpu", tile))
+    dense = (flex.create_mask(mod, 1, 1, *lengths, "cpu") for mod in (ours.mask_mod, their_mod))
+    assert next(dense).equal(next(dense))
+    with pytest.raises(ValueError, match="points outside"):
+        tiles.block_mask(lengths[0] - 200, lengths[1])
+
+
+def test_a_long_block_mask_lists_only_its_tiles():
+    pytest.importorskip("torch")
+    mask = api.block_mask("sliding_window", 2**19, 2**19, n=2**19, w=1024)
+    assert mask.kv_indices.shape == mask.full_kv_indices.shape == (1, 1, 4096, 7)
+    assert mask.kv_indices[0, 0, 100, :2].tolist() == [92, 100]
+    assert mask.full_q_indices[0, 0, 100].tolist() == list(range(101, 108))
+
+
+def test_the_command_and_the_api_share_one_map():
+    window = api.derive(WINDOW.document(), bits=32, tile="4x4")
+    arguments = ["derive", "sliding_window", "--proposer", "solver", "--bits", 32, "--tile", "4x4"]
+    for lang in ("c", "python", "triton"):
+        assert snugmap(*arguments, "--lang", lang).stdout == window.source(lang)
+    tiles = window.module().Tiles(n=32, w=12)
+    assert tiles.row(5) == [(2, 3, False), (3, 5, True), (5, 6, False)]
+    assert tiles.heaviest_first(range(5)) == [3, 4, 2, 1, 0]
+    with pytest.raises(BadInput, match="one side for each of q, v"):
+        api.derive("sliding_window", tile=(4,))
+    with pytest.raises(BadInput, match="needs a table"):
+        api.derive("document_causal").source("python")
