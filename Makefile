@@ -3,7 +3,7 @@ PORT ?= 8765
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint bench survey gpu gpu-bundles
+.PHONY: run test lint bench speed survey gpu gpu-bundles
 
 run: .venv/model.installed
 	@sh scripts/run.sh $(BIN)/snugmap $(PORT)
@@ -20,15 +20,23 @@ lint: .venv/test.installed
 bench: .venv/model.installed
 	$(BIN)/python benchmarks/derive.py $(ARGS)
 
+speed: gpu-bundles
+	$(BIN)/python benchmarks/kernels.py cpu build/kernels
+	$(BIN)/python benchmarks/kernels.py instructions build/kernels
+	$(BIN)/python benchmarks/cases.py
+
 survey: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/survey.py $(SPECS) $(ARGS)
 
 gpu: .venv/cuda.installed gpu-bundles
 	$(BIN)/python -c "from snugmap.run.devices import Gpu; print(Gpu().name)"
-	$(BIN)/python -m pytest -s -m gpu tests/gpu/test_on_gpu.py
+	$(BIN)/python -m pytest -m gpu tests/gpu/test_on_gpu.py
+	$(BIN)/python benchmarks/kernels.py gpu build/kernels
+	$(BIN)/python benchmarks/kernels.py tuner build/kernels
 
 gpu-bundles: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python -m gpu.export build/gpu
+	$(BIN)/python benchmarks/kernels.py export build/kernels
 
 $(BIN)/python:
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed: set PYTHON')"

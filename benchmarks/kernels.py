@@ -1,7 +1,7 @@
 """Times snugmap's maps beside their rivals, and the tuner beside a search of every configuration.
 
-`export FOLDER` derives the maps, and needs no GPU. `cpu`, `gpu` and `tuner` read that folder,
-need no solver, and print the tables of docs/performance.md.
+`export FOLDER` derives the maps, and needs no GPU. `cpu`, `gpu`, `instructions` and `tuner` read
+that folder, need no solver, and print the tables of docs/performance.md.
 """
 
 import json
@@ -13,10 +13,12 @@ from tempfile import TemporaryDirectory
 
 from snugmap.bench.arena import median_seconds
 from snugmap.bench.measure import run_suite
+from snugmap.bench.sources import OURS
 from snugmap.bench.suite import Suite
 from snugmap.run.devices import Cpu, Gpu
 from snugmap.tune.cards import card_of
 from snugmap.tune.choose import compiled, rank
+from snugmap.tune.machine_code import compile_for
 from snugmap.tune.problem import Problem
 from snugmap.tune.space import after_compiling, before_compiling, configurations
 from snugmap.tune.timing import launchers
@@ -102,6 +104,40 @@ def compare(folder, device):
     table(["Method", "ms", "J"], rows)
 
 
+def count_instructions(folder):
+    """Over a kernel that stores its index as each coordinate.
+
+    A rival is spared all that a branch may skip."""
+
+    def compiled_with(suite, statements):
+        name, fields = suite.bundle.name, enumerate(suite.fields)
+        kernel = f"""typedef unsigned long long snugmap_u64;
+        extern "C" __global__ void one(const {name}_domain size, int *out) {{
+            const {name}_domain *domain = &size;
+            const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+            unsigned index = thread;
+            {name}_point point = {{{", ".join("(int)index" for _ in suite.fields)}}};
+            {statements.replace("$", name)}
+            out += thread;
+            {" ".join(f"out[{n} << 20] = point.{x};" for n, x in fields)}
+        }}"""
+        return compile_for(suite.source + kernel, "one", 90)
+
+    rows = []
+    for name in [*PAPER, "condensed_pairs"]:
+        suite = Suite.from_json((folder / f"suite_{name}.json").read_text())
+        rival, top = next(r for r in suite.rivals if r.locate), suite.bundle.exhaustive_trials[0]
+        formula = rival.locate.replace("domain->level", str(top.size[0]))
+        sources = ("", OURS.locate, formula.replace("for (", '_Pragma("unroll") for ('))
+        empty, ours, theirs = (compiled_with(suite, source) for source in sources)
+        assert not ours.loops and not theirs.loops
+        skipped = {n for at, target in theirs.jumps.items() for n in range(at + 1, target)}
+        counts = [len(ours.opcodes), len(theirs.opcodes) - len(skipped)]
+        own, other = (count - len(empty.opcodes) for count in counts)
+        rows.append([name, own, rival.name, other, f"{own / other:.2f}"])
+    table(["Geometry", "snugmap", "Published map", "Its instructions", "Ratio"], rows)
+
+
 def validate_tuner(folder, gpu):
     """Every valid configuration is timed briefly. The best of those, and the tuner's, then well."""
     card, rows, sweeps = card_of(gpu), [], {}
@@ -139,6 +175,8 @@ def main(command, folder):
             compare(folder, Cpu(Path(libraries)))
     elif command == "gpu":
         compare(folder, Gpu())
+    elif command == "instructions":
+        count_instructions(folder)
     elif command == "tuner":
         validate_tuner(folder, Gpu())
     else:

@@ -38,7 +38,7 @@ def test_a_newer_database_is_left_alone():
 
 def test_a_map_that_fails_a_later_run_is_withdrawn():
     record = derive(TRIANGLE)
-    execute("UPDATE maps SET source = replace(source, 'i_past < 0', 'false')")
+    execute("UPDATE maps SET source = replace(source, '(i_past >> 31)', '0')")
     with pytest.raises(NoMap, match="withdrawn, because it failed on the CPU at n="):
         service().verify(record["id"], lambda _: None, False, False, cpu_only=True)
     with pytest.raises(NoMap, match="withdrawn"):

@@ -72,7 +72,7 @@ def ranges_of(full):
     ("name", "tile", "size"),
     [
         ("sliding_window", (3, 2), (50, 11)),
-        ("window_with_sinks", (8, 4), (61, 20)),
+        ("window_with_sinks", (8, 4), (61, 20, 5)),
         ("dilated_window", (4, 2), (31, 13)),
         ("hexagon", (5, 3), (29,)),
         ("red_cells", (1, 1), (6, 9)),

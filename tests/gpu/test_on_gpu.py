@@ -8,7 +8,7 @@ import pytest
 
 from snugmap.emit.helpers import C_TYPES, Helpers
 from snugmap.errors import Unavailable
-from snugmap.ir.expr import ROOT_ERROR
+from snugmap.ir.expr import ROOT_ERROR, ROUNDING_ERROR, Type
 from snugmap.run.bundle import Bundle
 from snugmap.run.devices import Gpu
 from snugmap.run.enumeration import Mismatch, enumerate_bundle
@@ -62,6 +62,13 @@ def test_a_wrong_map_fails(gpu, path):
         enumerate_bundle(Bundle.from_json(path.read_text()), gpu, True)
 
 
+def worst_error(gpu, helpers, kernel):
+    source = "\n".join(["#define SNUGMAP_INLINE __device__", *helpers.definitions.values(), kernel])
+    out = gpu.upload(array("q", [0]))
+    gpu.build(source.replace("$", "test")).launch("worst", [out], 2**30)
+    return gpu.download(out)[0] / 2**60
+
+
 @pytest.mark.parametrize(("type", "degree"), ROOT_ERROR)
 def test_roots_are_as_accurate_as_the_proof_assumes(gpu, type, degree, record_property):
     helpers = Helpers()
@@ -71,12 +78,25 @@ def test_roots_are_as_accurate_as_the_proof_assumes(gpu, type, degree, record_pr
         degree=degree,
         lower_power=" * ".join(["root"] * (degree - 1)),
     )
-    source = "\n".join(["#define SNUGMAP_INLINE __device__", *helpers.definitions.values(), kernel])
-    out = gpu.upload(array("q", [0]))
-    gpu.build(source.replace("$", "test")).launch("worst", [out], 2**30)
-    worst = gpu.download(out)[0] / 2**60
+    worst = worst_error(gpu, helpers, kernel)
     record_property("worst", worst)
     assert 0 < worst < 2 ** -ROOT_ERROR[type, degree] * 0.75
+
+
+def test_division_is_as_accurate_as_the_proof_assumes(gpu):
+    helpers = Helpers()
+    kernel = f"""extern "C" __global__ void worst(unsigned long long *out) {{
+        double most = 0;
+        for (unsigned k = blockIdx.x * blockDim.x + threadIdx.x; k < 1u << 31;
+             k += gridDim.x * blockDim.x) {{
+            const float a = k * 2654435761u | 1;
+            const float b = __uint_as_float((127u << 23) + k % (64u << 23));
+            const double quotient = {helpers.divide()}(a, b);
+            most = fmax(most, fabs(fma(quotient, (double)b, -(double)a) / a));
+        }}
+        atomicMax(out, (unsigned long long)ldexp(most, 60));
+    }}"""
+    assert 0 < worst_error(gpu, helpers, kernel) <= 2 ** (1 - ROUNDING_ERROR[Type.F32])
 
 
 @exported("right_lower_triangle32")

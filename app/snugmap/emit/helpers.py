@@ -35,6 +35,28 @@ SNUGMAP_INLINE float $_sqrt_f32(float x) {
 #endif
 }"""
 
+_DIVIDE_F32 = """\
+// Relative error below 2^-22.
+SNUGMAP_INLINE float $_divide_f32(float a, float b) {
+#ifdef __CUDA_ARCH__
+    float quotient;
+    asm("div.approx.ftz.f32 %0, %1, %2;" : "=f"(quotient) : "f"(a), "f"(b));
+    return quotient;
+#else
+    return a / b;
+#endif
+}"""
+
+_CHOOSE2_U32 = """\
+// C(t, 2) modulo 2^32. A CPU's vectors stay in 32 bits by halving the even factor.
+SNUGMAP_INLINE unsigned $_choose2_u32(int t) {{
+#ifdef __CUDA_ARCH__
+    return (unsigned)((long long)t * (t - 1) >> 1);
+#else
+    return {};
+#endif
+}}"""
+
 _SQRT_F64 = "SNUGMAP_INLINE double $_sqrt_f64(double x) { return sqrt(x); }"
 
 _INVERSE_CBRT = """\
@@ -199,6 +221,8 @@ class Helpers:
         return name
 
     def _function(self, name: str, type: Type, arguments: str, result: str, note: str = "") -> str:
+        if name == "$_choose2_u32":
+            return self._define(name, _CHOOSE2_U32.format(result))
         head = f"SNUGMAP_INLINE {C_TYPES[type]} {name}({arguments})"
         return self._define(name, f"{note}{head} {{\n    return {result};\n}}")
 
@@ -245,6 +269,9 @@ class Helpers:
             return self._define(f"$_sqrt_{type.name.lower()}", _SQRT_F32 if single else _SQRT_F64)
         self._define("$_inverse_cbrt", _INVERSE_CBRT)
         return self._define(f"$_cbrt_{type.name.lower()}", _CBRT_F32 if single else _CBRT_F64)
+
+    def divide(self) -> str:
+        return self._define("$_divide_f32", _DIVIDE_F32)
 
     def to_double(self) -> str:
         return self._define("$_to_double", _TO_DOUBLE)

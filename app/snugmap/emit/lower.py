@@ -286,16 +286,16 @@ class _Lowering:
         if method:
             start = start_of(found.value, (0, bounds.slab[1] + 1))
             self.types[found.value] = method.type
-            over, past = ir.var(f"{label}_overshot", Type.BOOL), ir.var(f"{label}_past")
+            past = ir.var(f"{label}_past")
             if bounds.size <= Type.I32.high:  # then 32 bits hold the difference, and its sign
                 finish = [Let(past.value, position - start.value, (-bounds.size, bounds.size))]
-                finish.append(Let(over.value, past < 0))
-                back = size_before(series.differences, found)
+                over, back = past < 0, size_before(series.differences, found)
             else:
+                over = ir.var(f"{label}_overshot", Type.BOOL)
                 finish = [start, Let(over.value, position < ir.var(start.name))]
                 past, back = position - ir.var(start.name), slab_size(series.differences, slab)
             finish += [
-                Let(locate.slab, found - ir.select(over, 1, 0), bounds.slab),
+                Let(locate.slab, found + ir.select(over, -1, 0), bounds.slab),
                 Let(locate.rest, past + ir.select(over, back, 0), bounds.rest),
             ]
         else:

@@ -90,6 +90,8 @@ class Renderer:
             return self.places.get(node.value) or self.name(node.value), _UNARY
         if node.op is Op.CONST:
             return self._constant(node), _UNARY if node.value >= 0 else _PRODUCT
+        if node.op is Op.SELECT and (masked := self._masked(node)):
+            return masked, _UNARY
         if node.op is Op.SELECT:
             test, yes, no = self.expr(args[0], _OR), self.expr(args[1], _OR), self.expr(args[2])
             return f"{test} ? {yes} : {no}", _LOOSE
@@ -116,6 +118,8 @@ class Renderer:
                 return self._call(self.helpers.table(node.value, node.type), node)
             case Op.MIN | Op.MAX | Op.ABS:
                 return self._call(self.helpers.arithmetic(node.op, node.type), node)
+            case Op.DIV if node.type is Type.F32:
+                return self._call(self.helpers.divide(), node)
             case Op.DIV | Op.MOD if node.type.signed:
                 return self._floored(node)
             case Op.ADD if node.type.is_float and args[1].op is Op.CONST and args[1].value < 0:
@@ -131,6 +135,18 @@ class Renderer:
                 self.expr(args[1], binding + (node.op is not Op.AND)),
             ]
         return f" {symbol} ".join(sides), binding
+
+    def _masked(self, node: Expr) -> str | None:
+        """`x < 0 ? y : 0` by the sign of x, which saves a GPU a comparison."""
+        test, yes, no = node.args
+        if test.op is not Op.LT or test.args[0].type is not Type.I32 or node.type.bits != 32:
+            return None
+        if not test.args[1].is_const(0) or not no.is_const(0):
+            return None
+        sign = f"({self.expr(test.args[0], _UNARY)} >> 31)"
+        if yes.is_const(-1) and node.type.signed:
+            return sign
+        return f"({'(unsigned)' * node.type.wraps}{sign} & {self.expr(yes, _UNARY)})"
 
     def _floored(self, node: Expr) -> tuple[str, int]:
         top, bottom = node.args

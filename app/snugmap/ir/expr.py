@@ -68,8 +68,8 @@ LOGIC_OPS = (Op.AND, Op.OR, Op.NOT)
 
 # -log2 of the relative error that ROOT may have on any target. docs/verification.md derives them.
 ROOT_ERROR = {(Type.F32, 2): 20, (Type.F64, 2): 48, (Type.F32, 3): 14, (Type.F64, 3): 21}
-# The same for every other float operation. It allows for approximate division under fast-math.
-ROUNDING_ERROR = {Type.F32: 22, Type.F64: 51}
+# The same for every other float operation. A division may be approximate, with twice the error.
+ROUNDING_ERROR = {Type.F32: 23, Type.F64: 52}
 
 
 class Table:

@@ -58,4 +58,4 @@ def _bound(node: Expr, unit: Fraction) -> tuple[Fraction, int]:
         factor, exponent = factors[0] * factors[1], sum(exponents)
     if exponent > (_MAX_EXPONENT if node.type.bits == 32 else 8 * _MAX_EXPONENT):
         raise Unbounded
-    return factor / (1 - unit), exponent
+    return factor / (1 - (2 * unit if node.op is Op.DIV else unit)), exponent

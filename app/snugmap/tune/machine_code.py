@@ -4,6 +4,7 @@ import re
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +14,7 @@ from snugmap.errors import Unavailable
 
 _REMEDY = "install the `tune` extra, which has NVRTC and nvdisasm"
 _LINE = re.compile(
-    r"^(?P<label>\.L_x_\d+):|/\*[0-9a-f]{4,}\*/\s+(?P<guard>@\S+ )?(?P<opcode>[\w.]+)"
+    r"^(?P<label>\.L_x_\d+):|/\*[0-9a-f]{4,}\*/\s+(?:@\S+ )?(?P<opcode>[\w.]+)"
     r"(?:.*`\((?P<target>\.L_x_\d+)\))?",
     re.MULTILINE,
 )
@@ -24,12 +25,13 @@ Loop = range  # of positions in the code
 @dataclass(frozen=True)
 class MachineCode:
     registers: int
-    opcodes: list[str]  # up to the kernel's last exit, so without the slow paths that it calls
-    loops: list[Loop]
+    opcodes: list[str]  # without the slow paths that the kernel calls
+    jumps: dict[int, int]  # from the position of a branch to that of its target
 
-    @property
-    def spills(self) -> bool:
-        return any(opcode.startswith(("LDL", "STL")) for opcode in self.opcodes)
+    @cached_property
+    def loops(self) -> list[Loop]:
+        ends = {target: branch for branch, target in self.jumps.items() if target < branch}
+        return [range(start, end + 1) for start, end in ends.items()]
 
     def inside(self, outer: Loop) -> list[Loop]:
         """The loops directly within a stretch of code, the longest first."""
@@ -83,15 +85,14 @@ def compile_for(source: str, kernel: str, architecture: int) -> MachineCode:
         0
     ]
     opcodes: list[str] = []
-    labels, loops = {}, {}
+    labels, branches = {}, {}
     for line in _LINE.finditer(code):
         if line["label"]:
             labels[line["label"]] = len(opcodes)
             continue
+        if line["opcode"].startswith("BRA"):
+            branches[len(opcodes)] = line["target"]
         opcodes.append(line["opcode"])
-        if line["opcode"].startswith("BRA") and line["target"] in labels:
-            loops[line["target"]] = range(labels[line["target"]], len(opcodes))
-    end = max(n for n, opcode in enumerate(opcodes) if opcode == "EXIT") + 1
-    kept = [loop for loop in loops.values() if len(loop) > 1]  # one that stands still ends the code
-    end = max([end, *(loop.stop for loop in kept)])
-    return MachineCode(int(registers, 16), opcodes[:end], kept)
+    jumps = {at: labels[target] for at, target in branches.items() if labels.get(target, at) != at}
+    end = max([*jumps, *(at for at, opcode in enumerate(opcodes) if opcode == "EXIT")]) + 1
+    return MachineCode(int(registers, 16), opcodes[:end], jumps)
