@@ -46,9 +46,13 @@ SNUGMAP_INLINE int condensed_pairs_max_i32(int a, int b) {
     return a > b ? a : b;
 }
 
-// C(t, 2) modulo 2^32, halving the even factor.
+// C(t, 2) modulo 2^32. A CPU's vectors stay in 32 bits by halving the even factor.
 SNUGMAP_INLINE unsigned condensed_pairs_choose2_u32(int t) {
+#ifdef __CUDA_ARCH__
+    return (unsigned)((long long)t * (t - 1) >> 1);
+#else
     return (unsigned)(t >> 1) * (unsigned)((t - 1) | 1);
+#endif
 }
 
 // Relative error below 2^-20.
@@ -79,9 +83,8 @@ SNUGMAP_INLINE condensed_pairs_point condensed_pairs_map(const condensed_pairs_d
     const unsigned i_position = domain->count - 1u - index;
     const int i_guess = (int)condensed_pairs_sqrt_f32((float)i_position * 2.0f);  // exact, or 1 over
     const int i_past = (int)(i_position - condensed_pairs_choose2_u32(i_guess + 1));
-    const bool i_overshot = i_past < 0;
-    const int i_slab = i_guess - (i_overshot ? 1 : 0);
-    const int i_into = i_past + (i_overshot ? i_guess : 0);
+    const int i_slab = i_guess + (i_past >> 31);
+    const int i_into = i_past + ((i_past >> 31) & i_guess);
     const int i = domain->n - 2 - i_slab;
     const int i_rest = i_slab + 1 - 1 - i_into;
     const int j = i + 1 + i_rest;

@@ -82,9 +82,13 @@ SNUGMAP_INLINE float tetrahedron_cbrt_f32(float x) {
 #endif
 }
 
-// C(t, 2) modulo 2^32, halving the even factor.
+// C(t, 2) modulo 2^32. A CPU's vectors stay in 32 bits by halving the even factor.
 SNUGMAP_INLINE unsigned tetrahedron_choose2_u32(int t) {
+#ifdef __CUDA_ARCH__
+    return (unsigned)((long long)t * (t - 1) >> 1);
+#else
     return (unsigned)(t >> 1) * (unsigned)((t - 1) | 1);
+#endif
 }
 
 // C(t, 3) modulo 2^32, dividing by a modular inverse.
@@ -146,14 +150,12 @@ SNUGMAP_INLINE tetrahedron_point tetrahedron_map(const tetrahedron_domain *domai
         const unsigned i_position = (unsigned)index;
         const int i_guess = (int)(tetrahedron_cbrt_f32((float)i_position * 6.0f) - 0.25f);  // exact, or 1 over
         const int i_past = (int)(i_position - tetrahedron_choose3_u32(i_guess + 2));
-        const bool i_overshot = i_past < 0;
-        const int i = i_guess - (i_overshot ? 1 : 0);
-        const int i_rest = (int)((unsigned)i_past + (i_overshot ? tetrahedron_choose2_u32(i_guess + 1) : 0u));
+        const int i = i_guess + (i_past >> 31);
+        const int i_rest = (int)((unsigned)i_past + ((unsigned)(i_past >> 31) & tetrahedron_choose2_u32(i_guess + 1)));
         const int j_guess = (int)tetrahedron_sqrt_f32((float)i_rest * 2.0f);  // exact, or 1 over
         const int j_past = (int)((unsigned)i_rest - tetrahedron_choose2_u32(j_guess + 1));
-        const bool j_overshot = j_past < 0;
-        const int j = j_guess - (j_overshot ? 1 : 0);
-        const int j_rest = j_past + (j_overshot ? j_guess : 0);
+        const int j = j_guess + (j_past >> 31);
+        const int j_rest = j_past + ((j_past >> 31) & j_guess);
         const int k = j_rest;
         i_result = i;
         j_result = j;
@@ -162,13 +164,12 @@ SNUGMAP_INLINE tetrahedron_point tetrahedron_map(const tetrahedron_domain *domai
         const int i_guess = (int)(tetrahedron_cbrt_f64(tetrahedron_to_double(index) * 6.0) - 0.25);  // exact, or 1 over
         const unsigned long long i_guess_start = tetrahedron_choose3_u64(i_guess + 2);
         const bool i_overshot = index < i_guess_start;
-        const int i = i_guess - (i_overshot ? 1 : 0);
+        const int i = i_guess + (i_overshot ? -1 : 0);
         const unsigned long long i_rest = index - i_guess_start + (i_overshot ? (unsigned long long)(2 * i) + tetrahedron_choose2_u64(i) + 1ull : 0ull);
         const int j_guess = (int)tetrahedron_sqrt_f32((float)tetrahedron_to_double(i_rest) * 2.0f);  // exact, or 1 over
         const int j_past = (int)((unsigned)i_rest - tetrahedron_choose2_u32(j_guess + 1));
-        const bool j_overshot = j_past < 0;
-        const int j = j_guess - (j_overshot ? 1 : 0);
-        const int j_rest = j_past + (j_overshot ? j_guess : 0);
+        const int j = j_guess + (j_past >> 31);
+        const int j_rest = j_past + ((j_past >> 31) & j_guess);
         const int k = j_rest;
         i_result = i;
         j_result = j;

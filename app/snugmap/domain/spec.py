@@ -58,7 +58,6 @@ class Spec:
     source: str = ""  # the text in that form
     points: tuple[Point, ...] = ()  # the first of a sequence, whose law is to be inferred
     law: "PointLaw | None" = None  # with `points`, the law that was inferred from them
-    law: PointLaw | None = None  # with `points`, the law that was inferred from them
     tile: tuple[int, ...] = ()  # set on the spec of a geometry's tiles, and never by users
     description: str = field(default="", compare=False)  # no part of the map
 
