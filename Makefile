@@ -21,7 +21,8 @@ bench: .venv/model.installed
 	$(BIN)/python benchmarks/derive.py $(ARGS)
 
 speed: gpu-bundles
-	$(BIN)/python benchmarks/kernels.py cpu build/kernels
+	$(BIN)/python benchmarks/kernels.py compare build/kernels cpu
+	$(BIN)/python benchmarks/kernels.py tuner build/kernels cpu
 	$(BIN)/python benchmarks/kernels.py instructions build/kernels
 	$(BIN)/python benchmarks/cases.py
 
@@ -31,8 +32,8 @@ survey: .venv/test.installed
 gpu: .venv/cuda.installed gpu-bundles
 	$(BIN)/python -c "from snugmap.run.devices import Gpu; print(Gpu().name)"
 	$(BIN)/python -m pytest -m gpu tests/gpu/test_on_gpu.py
-	$(BIN)/python benchmarks/kernels.py gpu build/kernels
-	$(BIN)/python benchmarks/kernels.py tuner build/kernels
+	$(BIN)/python benchmarks/kernels.py compare build/kernels gpu
+	$(BIN)/python benchmarks/kernels.py tuner build/kernels gpu
 
 gpu-bundles: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python -m gpu.export build/gpu

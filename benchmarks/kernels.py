@@ -1,14 +1,14 @@
 """Times snugmap's maps beside their rivals, and the tuner beside a search of every configuration.
 
-`export FOLDER` derives the maps, and needs no GPU. `cpu`, `gpu`, `instructions` and `tuner` read
-that folder, need no solver, and print the tables of docs/performance.md.
+`export FOLDER` derives the maps, and needs no GPU. `compare FOLDER cpu|gpu`, `tuner FOLDER cpu|gpu`
+and `instructions FOLDER` need no solver, and print the tables of docs/performance.md.
 """
 
 import json
 import sys
 import time
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 
 from snugmap.bench.arena import median_seconds
@@ -17,10 +17,10 @@ from snugmap.bench.sources import OURS
 from snugmap.bench.suite import Suite
 from snugmap.run.devices import Cpu, Gpu
 from snugmap.tune.cards import card_of
-from snugmap.tune.choose import compiled, rank
+from snugmap.tune.choose import compiled, rank, space
 from snugmap.tune.machine_code import compile_for
 from snugmap.tune.problem import Problem
-from snugmap.tune.space import after_compiling, before_compiling, configurations
+from snugmap.tune.space import resident_blocks
 from snugmap.tune.timing import launchers
 
 PAPER = ["lower_triangle", "tetrahedron", "gasket", "carpet", "sierpinski_3d", "menger"]
@@ -35,7 +35,7 @@ TUNED = [
     ("square_pyramid", "map"),
     ("menger", "write"),
 ]
-TIMED = 6
+TIMED = {"cpu": 1, "gpu": 6}  # under 1 in 100 of the configurations
 
 
 def export(folder):
@@ -57,7 +57,9 @@ def export(folder):
     for name, workload in TUNED:
         spec = load_spec(catalogue_files()[name])
         suites = {bits: suite_of(spec, bits, workload) for bits in (32, 64)}
-        (folder / f"problem_{name}_{workload}.json").write_text(problem(spec, suites).to_json())
+        for backend in ("cpu", "gpu"):
+            path = folder / f"problem_{backend}_{name}_{workload}.json"
+            path.write_text(problem(spec, suites, backend).to_json())
 
 
 def table(head, rows):
@@ -138,22 +140,34 @@ def count_instructions(folder):
     table(["Geometry", "snugmap", "Published map", "Its instructions", "Ratio"], rows)
 
 
-def validate_tuner(folder, gpu):
+def validate_tuner(folder, device):
     """Every valid configuration is timed briefly. The best of those, and the tuner's, then well."""
-    card, rows, sweeps = card_of(gpu), [], {}
+    card = card_of(device) if device.backend == "gpu" else None
+    rows, sweeps, timed = [], {}, TIMED[device.backend]
     for name, workload in TUNED:
-        problem = Problem.from_json((folder / f"problem_{name}_{workload}.json").read_text())
+        problem = Problem.from_json(
+            (folder / f"problem_{device.backend}_{name}_{workload}.json").read_text()
+        )
         start = time.perf_counter()
-        ranked = [entry.configuration for entry in rank(problem, card)[0][:TIMED]]
+        ranked = [entry.configuration for entry in rank(problem, card)[0][:timed]]
         seconds = time.perf_counter() - start
-        space = configurations(problem)
-        valid = [c for c in space if "invalid" not in (before_compiling(problem, c) or ())]
-        codes = compiled(problem, card, valid)
-        verdicts = {c: after_compiling(card, c, codes[c.schedule, c.bits]) or () for c in valid}
-        launches = dict(launchers(problem, gpu, (c for c in valid if "invalid" not in verdicts[c])))
-        rough = {configuration: launch(1) for configuration, launch in launches.items()}
-        finalists = {*sorted(rough, key=rough.get)[:25], *ranked}
-        exact = {c: median_seconds(launches[c], 5) for c in finalists}
+        valid = [
+            c for c, verdict in space(problem, card).items() if "invalid" not in (verdict or ())
+        ]
+        if card:
+            codes = compiled(problem, card, valid)
+            valid = [
+                c
+                for c in valid
+                if resident_blocks(card, c.block, codes[c.schedule, c.bits].registers)
+            ]
+        launches = dict(launchers(problem, device, valid))
+        rough = {
+            configuration: min(launch(1), launch(1)) for configuration, launch in launches.items()
+        }
+        finalists = {*sorted(rough, key=rough.get)[:12], *ranked}
+        rounds = [{c: median_seconds(launches[c], 3) for c in finalists} for _ in range(5)]
+        exact = {c: median(times[c] for times in rounds) for c in finalists}
         best, chosen = min(exact, key=exact.get), min(ranked, key=exact.get)
         sweeps[f"{name} {workload}"] = {
             f"{c.schedule}|{c.block}|{c.bits}": t for c, t in rough.items()
@@ -164,24 +178,21 @@ def validate_tuner(folder, gpu):
         print(rows[-1], file=sys.stderr, flush=True)
         (folder / "results_tuner.json").write_text(json.dumps(sweeps))
     head = ["Geometry", "Workload", "Valid", "Best", "Chosen", "Gap, model alone"]
-    table([*head, f"Gap, timing {TIMED}", "Ranking, s"], rows)
+    table([*head, f"Gap, timing {timed}", "Ranking, s"], rows)
 
 
-def main(command, folder):
+def main(command, folder, backend="gpu"):
     if command == "export":
         export(folder)
-    elif command == "cpu":
+    elif command in ("compare", "tuner"):
         with TemporaryDirectory() as libraries:
-            compare(folder, Cpu(Path(libraries)))
-    elif command == "gpu":
-        compare(folder, Gpu())
+            device = Gpu() if backend == "gpu" else Cpu(Path(libraries))
+            (compare if command == "compare" else validate_tuner)(folder, device)
     elif command == "instructions":
         count_instructions(folder)
-    elif command == "tuner":
-        validate_tuner(folder, Gpu())
     else:
         sys.exit(__doc__)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:])

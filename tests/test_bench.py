@@ -120,7 +120,7 @@ def problem_of(name, workload, **size):
     suites = {bits: suite_of(name, workload, bits=bits, **size) for bits in (32, 64)}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plan, "_SHAPES", {2: [(16, 32)]})
-        return Problem.from_json(plan.problem(KNOWN[name], suites).to_json())
+        return Problem.from_json(plan.problem(KNOWN[name], suites, "gpu").to_json())
 
 
 def needs_compilers():
@@ -136,6 +136,13 @@ def test_the_tuner_needs_no_gpu_and_accounts_for_every_configuration():
     assert best["modelled_seconds"] > 4 * choice["points"] / 2039e9
     ranked = re.search(r"([\d,]+) were ranked", " ".join(choice["explanation"]))[1]
     assert pruned + int(ranked.replace(",", "")) == choice["configurations"]
+
+
+def test_on_the_cpu_it_walks_long_rows_and_times_what_it_is_asked_to():
+    arguments = ["tune", "lower_triangle", "--device", "cpu", "--size", "n=2000", "--json"]
+    choice = json.loads(snugmap(*arguments, "--time", 2).stdout)
+    assert [bool(each["measured_seconds"]) for each in choice["ranking"][:3]] == [True, True, False]
+    assert (choice["choice"]["variant"], choice["timed_on"]) == ("walk", choice["device"])
 
 
 def test_the_index_width_follows_the_size():

@@ -10,6 +10,7 @@ from snugmap.errors import BadInput
 from snugmap.service import Service, stored_spec
 from snugmap.store.record import Record
 from snugmap.store.tables import now
+from snugmap.tune.cards import read_card
 from snugmap.verifier import Progress, Verifier
 
 Wishes = Mapping[str, Sequence[int]]
@@ -80,21 +81,20 @@ def tune(
     records: Sequence[Record],
     workload: str,
     wishes: Wishes,
-    card: str,
+    device: str,
     timed: int,
     progress: Progress,
 ) -> Record:
     """`records` are one geometry's maps, one for each index width."""
     verifier = Verifier(stored_spec(records[0]), 64, progress)
-    verifier.choose_device(
-        require_gpu=bool(timed), exhaustive=False, cpu_only=bool(card) and not timed
-    )
-    if not card and verifier.backend != "gpu":
-        raise BadInput("there is no GPU here, so name one with --device, as in --device h100")
+    card = None if device in ("", "cpu") else read_card(device)
+    on_gpu = bool(card and timed)
+    verifier.choose_device(on_gpu, False, cpu_only=bool(device) and not on_gpu)
     suites = {
         record["bits"]: _suite(service, record, verifier, [workload], wishes) for record in records
     }
-    problem = verifier.call("problem", suites)
-    progress("compiling and ranking the configurations")
-    choice: Record = verifier.on_device("run_tuner", problem, card, timed)
+    problem = verifier.call("problem", suites, "gpu" if card else verifier.backend)
+    progress("ranking the configurations")
+    with TemporaryDirectory() as folder:
+        choice: Record = verifier.on_device("run_tuner", problem, card, timed, Path(folder))
     return {"name": verifier.spec.name} | choice

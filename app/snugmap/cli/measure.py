@@ -111,8 +111,8 @@ def _tune_lines(choice: Record) -> Iterator[str]:
     rows = [
         [
             each["schedule"],
-            *(str(each[key]) for key in ("block", "bits", "registers")),
-            f"{each['occupancy']:.0%}",
+            *(str(each[key] or "") for key in ("block", "bits", "registers")),
+            f"{each['occupancy']:.0%}" if each["occupancy"] else "",
             each["limit"],
             f"{each['modelled_seconds'] * 1e3:.3f}",
             f"{each['measured_seconds'] * 1e3:.3f}" if each["measured_seconds"] else "",
@@ -129,12 +129,12 @@ def tune(
     size: Sizes = None,
     workload: Annotated[str, Option(help="map, write, distances or automaton.")] = "write",
     device: Annotated[
-        str, Option(help="h100, h200, a100, rtx4090 or a TOML file. By default the GPU here.")
+        str, Option(help="h100, h200, a100, rtx4090, cpu or a TOML file. By default this one.")
     ] = "",
-    time: Annotated[int, Option(min=0, max=100, help="Time so many of the best, on the GPU.")] = 0,
+    time: Annotated[int, Option(min=0, max=100, help="Time so many of the best.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Choose the schedule, tile, block size, points a thread and index width for a GPU."""
+    """Choose the schedule, tile, block size, points a thread and index width for a device."""
     given, wishes = spec_from(spec), read_sizes(size, more)
     names = _known([workload])
     if len(names) != 1 or WORKLOADS[names[0]].alone:
@@ -145,5 +145,5 @@ def tune(
     records = [service.derive(Request(given, 64, "solver"), say)]
     with suppress(BadInput):  # no size fits 32 bits
         records.append(service.derive(Request(given, 32, "solver"), say))
-    choice = measuring.tune(service, records, names[0], wishes, device, time, say)
+    choice = measuring.tune(service, records, names[0], wishes, device.strip(), time, say)
     show(json.dumps(choice, indent=2) + "\n" if as_json else "\n".join([*_tune_lines(choice), ""]))

@@ -1,1 +1,1 @@
-"""Chooses how to launch a workload on a GPU: prune, rank by a model, and time a few."""
+"""Chooses how to launch a workload on a device: prune, rank by a model, and time a few."""

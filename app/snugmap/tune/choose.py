@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from snugmap.bench.arena import median_seconds
@@ -11,12 +12,19 @@ from snugmap.bench.schedules import Schedule
 from snugmap.bench.sources import OURS, Sources
 from snugmap.domain.tiling import tile_text
 from snugmap.errors import BadInput
-from snugmap.run.devices import THREADS_A_PROCESSOR, Device, Gpu, cores
-from snugmap.tune.cards import Card, card_of, read_card
+from snugmap.run.devices import THREADS_A_PROCESSOR, Cpu, Device, Gpu, cores
+from snugmap.tune.cards import Card, card_of
+from snugmap.tune.cpu import cpu_configurations, cpu_estimate
 from snugmap.tune.machine_code import MachineCode, compile_for
 from snugmap.tune.model import Estimate, estimate
 from snugmap.tune.problem import Problem
-from snugmap.tune.space import Configuration, after_compiling, before_compiling, configurations
+from snugmap.tune.space import (
+    Configuration,
+    Verdict,
+    after_compiling,
+    before_compiling,
+    configurations,
+)
 from snugmap.tune.timing import launchers
 
 _SHOWN, _BLOCKS_A_SCHEDULE = 8, 2
@@ -31,8 +39,8 @@ _USAGE = {
 @dataclass
 class Ranked:
     configuration: Configuration
-    code: MachineCode
     estimate: Estimate
+    registers: int | None = None
     measured: float | None = None
 
 
@@ -52,20 +60,27 @@ def compiled(
         return dict(zip(kernels, compilers.map(build, kernels), strict=True))
 
 
-def rank(problem: Problem, card: Card) -> tuple[list[Ranked], Counter[tuple[str, str]]]:
+def space(problem: Problem, card: Card | None) -> dict[Configuration, Verdict]:
+    """Every configuration, and why it is pruned without compiling. No card means the CPU."""
+    every = configurations(problem) if card else cpu_configurations(problem)
+    return {each: before_compiling(problem, each) for each in every}
+
+
+def rank(problem: Problem, card: Card | None) -> tuple[list[Ranked], Counter[tuple[str, str]]]:
     """The best first, and what was pruned. Block sizes differ little, so a schedule keeps a few."""
-    verdicts = {each: before_compiling(problem, each) for each in configurations(problem)}
-    codes = compiled(problem, card, (each for each, verdict in verdicts.items() if not verdict))
-    ranked = []
-    for each in (each for each, verdict in verdicts.copy().items() if not verdict):
-        code = codes[each.schedule, each.bits]
-        verdicts[each] = after_compiling(card, each, code)
-        if not verdicts[each]:
-            ranked.append(Ranked(each, code, estimate(problem, card, each, code)))
+    verdicts = space(problem, card)
+    kept = [each for each, verdict in verdicts.items() if not verdict]
+    if card:
+        codes, ranked = compiled(problem, card, kept), []
+        for each in kept:
+            code = codes[each.schedule, each.bits]
+            verdicts[each] = after_compiling(card, each, code)
+            if not verdicts[each]:
+                ranked.append(Ranked(each, estimate(problem, card, each, code), code.registers))
+    else:
+        ranked = [Ranked(each, cpu_estimate(problem, each)) for each in kept]
     if not ranked:
-        raise BadInput(
-            f"no configuration keeps {card.name} busy: its kernels need too many registers"
-        )
+        raise BadInput("no configuration keeps this card busy: the kernels need too many registers")
     ranked.sort(key=lambda r: (round(r.estimate.seconds, 9), abs(r.configuration.block - 256)))
     seen: Counter[Schedule] = Counter()
     leaders = []
@@ -76,18 +91,21 @@ def rank(problem: Problem, card: Card) -> tuple[list[Ranked], Counter[tuple[str,
 
 
 def _explanation(
-    best: Ranked, card: Card, total: int, pruned: Counter[tuple[str, str]], timed: int
+    best: Ranked, card: Card | None, total: int, pruned: Counter[tuple[str, str]], timed: int
 ) -> Iterator[str]:
     configuration, modelled = best.configuration, best.estimate
     schedule = configuration.schedule
     usage = _USAGE[schedule.variant].format(points=schedule.points, tile=tile_text(schedule.tile))
-    blocks = card.processors * THREADS_A_PROCESSOR // configuration.block
     yield f"Use `{schedule}`: {usage}."
     tile = f" --tile {tile_text(schedule.tile)}" * bool(schedule.tile)
     yield f"Derive with --bits {configuration.bits}{tile}."
-    yield f"Launch up to {blocks} blocks of {configuration.block} threads, and let them stride."
+    if card:
+        blocks = card.processors * THREADS_A_PROCESSOR // configuration.block
+        yield f"Launch up to {blocks} blocks of {configuration.block} threads, and let them stride."
+    else:
+        yield "Run a thread a core, with strips for `next`. For a GPU, give --device."
     yield f"By the model, a point takes {modelled.instructions:.1f} instructions."
-    yield f"Its limit is {modelled.limit}, at an occupancy of {modelled.occupancy:.0%}."
+    yield f"The limit is {modelled.limit}."
     ranked = total - pruned.total()
     yield f"Of {total:,} configurations, {ranked:,} were ranked and {timed} timed. Pruned:"
     order = ("invalid", "redundant", "inefficient")
@@ -104,7 +122,7 @@ def _document(entry: Ranked) -> dict[str, Any]:
         "tile": list(schedule.tile) or None,
         "block": configuration.block,
         "bits": configuration.bits,
-        "registers": entry.code.registers,
+        "registers": entry.registers,
         "occupancy": entry.estimate.occupancy,
         "instructions_a_point": entry.estimate.instructions,
         "limit": entry.estimate.limit,
@@ -114,7 +132,7 @@ def _document(entry: Ranked) -> dict[str, Any]:
 
 
 def tune(
-    problem: Problem, card: Card, device: Device | None = None, timed: int = 0
+    problem: Problem, card: Card | None, device: Device | None = None, timed: int = 0
 ) -> dict[str, Any]:
     ranked, pruned = rank(problem, card)
     few = {entry.configuration: entry for entry in ranked[:timed]}
@@ -122,9 +140,9 @@ def tune(
         for configuration, launch in launchers(problem, device, few):
             few[configuration].measured = median_seconds(launch)
         ranked[: len(few)] = sorted(few.values(), key=lambda entry: entry.measured or 0)
-    total = len(configurations(problem))
+    total = len(space(problem, card))
     return {
-        "device": card.name,
+        "device": card.name if card else device and device.name,
         "workload": problem.workload,
         "size": dict(zip(problem.suites[64].bundle.parameters, problem.size.size, strict=True)),
         "points": problem.count,
@@ -138,6 +156,10 @@ def tune(
     }
 
 
-def run_tuner(backend: str, problem: Problem, card: str, timed: int) -> dict[str, Any]:
-    gpu = Gpu() if backend == "gpu" else None
-    return tune(problem, card_of(gpu) if gpu and not card else read_card(card), gpu, timed)
+def run_tuner(
+    backend: str, problem: Problem, card: Card | None, timed: int, folder: Path
+) -> dict[str, Any]:
+    if backend == "gpu":
+        gpu = Gpu()
+        return tune(problem, card or card_of(gpu), gpu, timed)
+    return tune(problem, card, Cpu(folder), timed)

@@ -38,7 +38,7 @@ _LAUNCH_SECONDS = 2e-6
 class Estimate:
     seconds: float
     limit: str
-    occupancy: float
+    occupancy: float | None  # None on a CPU
     instructions: float  # a point
 
 

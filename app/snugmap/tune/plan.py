@@ -1,7 +1,9 @@
 """Counts a size's points, and drafts its tiles in several shapes. It runs in a child process."""
 
+import random
 from contextlib import suppress
 from dataclasses import replace
+from statistics import fmean
 
 from snugmap import stages
 from snugmap.bench.suite import Suite, Tiling
@@ -9,15 +11,20 @@ from snugmap.candidate import Candidate
 from snugmap.domain.build import FormulaDomain, any_domain_of
 from snugmap.domain.spec import Spec
 from snugmap.domain.tiling import Tile, tile_text, tiled
+from snugmap.emit.lower import lower
 from snugmap.errors import BadInput
-from snugmap.ir.program import MAX_COUNT
+from snugmap.ir.cost import static_cost
+from snugmap.ir.interpret import Instance, run
+from snugmap.ir.program import MAX_COUNT, Program, coordinate_names, parameter_names
 from snugmap.ir.table import Descent
+from snugmap.propose.solver import solve
 from snugmap.tune.problem import Problem
 
 _SHAPES: dict[int, list[Tile]] = {
     2: [(16, 16), (32, 32), (32, 128), (64, 64), (128, 128)],
     3: [(8, 4, 32), (16, 8, 32)],
 }
+_SAMPLES = 64
 
 
 def _shapes(spec: Spec) -> list[Tile]:
@@ -49,8 +56,21 @@ def _tilings(spec: Spec, bits: int, size: list[int]) -> dict[str, Tiling]:
     return tilings
 
 
-def problem(spec: Spec, suites: dict[int, Suite]) -> Problem:
-    domain, size = any_domain_of(spec), suites[64].size or suites[64].bundle.workloads["gpu"]
+def _strip(program: Program, size: list[int]) -> float:
+    """From a point taken at random, half of its strip is left."""
+    if not program.strip_length:
+        return 1
+    instance, rng = Instance(program, size), random.Random(0)
+    left: list[int] = []
+    for _ in range(_SAMPLES):
+        point = instance.map(rng.randrange(instance.count))
+        names = [*parameter_names(len(size)), *coordinate_names(len(point))]
+        left += run(program.strip_length, dict(zip(names, [*size, *point], strict=True)))
+    return 2 * fmean(left) - 1
+
+
+def problem(spec: Spec, suites: dict[int, Suite], backend: str) -> Problem:
+    domain, size = any_domain_of(spec), suites[64].size or suites[64].bundle.workloads[backend]
     if not isinstance(domain, FormulaDomain):
         raise BadInput("tuning needs an affine geometry or a fractal, without `lengths`")
     count = domain.count(size.size) if domain.allows(size.size) else 0
@@ -60,4 +80,5 @@ def problem(spec: Spec, suites: dict[int, Suite]) -> Problem:
         bits: replace(suite, tilings=_tilings(spec, bits, size.size))
         for bits, suite in suites.items()
     }
-    return Problem(tiled_suites, size, count)
+    cost = static_cost(lower(solve(domain, 32 if count <= MAX_COUNT[32] else 64)))
+    return Problem(tiled_suites, size, count, cost, _strip(solve(domain, 64), size.size))

@@ -12,6 +12,8 @@ class Problem:
     suites: dict[int, Suite]  # by index width; each has the one workload
     size: Trial
     count: int
+    map_cost: int  # see ir.cost
+    strip: float  # about how many points a strip has
 
     @property
     def workload(self) -> str:
@@ -19,11 +21,11 @@ class Problem:
 
     def to_json(self) -> str:
         suites = {bits: suite.to_json() for bits, suite in self.suites.items()}
-        return json.dumps([suites, vars(self.size), self.count])
+        return json.dumps([suites, vars(self.size), self.count, self.map_cost, self.strip])
 
     @staticmethod
     def from_json(text: str) -> "Problem":
-        suites, size, count = json.loads(text)
+        suites, size, *figures = json.loads(text)
         return Problem(
-            {int(b): Suite.from_json(s) for b, s in suites.items()}, Trial(**size), count
+            {int(b): Suite.from_json(s) for b, s in suites.items()}, Trial(**size), *figures
         )

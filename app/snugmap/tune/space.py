@@ -22,14 +22,18 @@ Verdict = tuple[str, str] | None  # invalid, redundant or inefficient; and why
 @dataclass(frozen=True)
 class Configuration:
     schedule: Schedule
-    block: int
+    block: int  # 1 on a CPU
     bits: int
+
+
+def tile_schedules(problem: Problem) -> list[Schedule]:
+    shapes = map(read_tile, problem.suites[64].tilings)
+    return [Schedule("tiles", points, shape) for shape in shapes for points in _TILE_POINTS]
 
 
 def configurations(problem: Problem) -> list[Configuration]:
     schedules = [Schedule(*each) for each in product(("stride", "chunk", "walk"), _POINTS)]
-    shapes = map(read_tile, problem.suites[64].tilings)
-    schedules += (Schedule("tiles", points, shape) for shape in shapes for points in _TILE_POINTS)
+    schedules += tile_schedules(problem)
     return [Configuration(*each) for each in product(schedules, _BLOCKS, (32, 64))]
 
 
