@@ -67,6 +67,14 @@ def test_a_32_bit_map_takes_every_count_below_2_to_the_30(name):
     assert drafted(name, 32).program.parameters[0][1] >= 2**30 - 1
 
 
+def test_a_sparse_fractal_takes_every_count_whose_points_are_below_2_to_the_30(tmp_path):
+    spec = read_spec({"name": "cantor", "law": {"scale": 3, "cells": [[0], [2]]}})
+    candidate, _ = stages.draft(spec, 32, None)
+    assert candidate.range == f"0 <= count <= {2**19}"  # the last is 3**19 - 1
+    assert stages.proof(spec, candidate.program).outcome == "proved"
+    assert enumerate_quickly(candidate, tmp_path)
+
+
 def test_the_header_against_plain_loops(tmp_path):
     main = """#include <stdio.h>
     int main(void) {

@@ -20,6 +20,7 @@ from snugmap.domain.polynomial import PolynomialDomain, is_polynomial
 from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.domain.spec import Spec
 from snugmap.errors import BadInput
+from snugmap.ir.expr import Type
 from snugmap.ir.prefix import Stage
 from snugmap.ir.program import MAX_COUNT, MAX_MAGNITUDE, Span
 
@@ -51,11 +52,21 @@ def _rows_spec(name: str, law: Rows, limit: str | None) -> Spec:
     return Spec(name, law.coordinates, ("n",) if limit else (), where, order=keys)
 
 
+def _magnitude(law: SelfSimilar) -> int:
+    """A sparse fractal has few points in its levels below 2^30. It gets one more that fits."""
+    top = top_level(law.cells, law.scale, 64)
+    side = max(map(max, law.cells)) * (law.scale ** (top + 1) - 1) // (law.scale - 1)
+    fits = (
+        side + max(map(abs, law.origin)) < Type.I32.high and law.scale ** (top + 1) < Type.I32.high
+    )
+    return side if fits and len(law.cells) ** top < MAX_MAGNITUDE else MAX_MAGNITUDE
+
+
 def _shape(name: str, law: PointLaw) -> Shape:
     if isinstance(law, SelfSimilar):
         cells = tuple(law.sorted_cells)
         spec = Spec(name, law.coordinates, ("level",), "", law.scale, cells, law.order)
-        return SortedFractal(spec) if law.order else FractalDomain(spec)
+        return (SortedFractal if law.order else FractalDomain)(spec, _magnitude(law))
     outermost = law.sweeps[0]
     if is_polynomial(law):
         limit = f"{grouped(outermost.first)} + {outermost.step} * (n - 1)"
@@ -85,7 +96,7 @@ class PrefixDomain:
     def _sizes(self) -> Sequence[int]:
         if not isinstance(self.law, SelfSimilar):
             return range(-MAX_MAGNITUDE * isinstance(self.shape, AffineDomain), MAX_MAGNITUDE + 1)
-        top = self.law.level or top_level(self.law.cells, self.law.scale, 64)
+        top = self.law.level or top_level(self.law.cells, self.law.scale, 64, _magnitude(self.law))
         return range(0 if self.law.can_grow else top, top + 1)
 
     def _find_largest(self, bits: int) -> Stage:

@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import product
 
-from snugmap.domain.fractal import digits_a_step, place, top_level
-from snugmap.domain.spec import Cell
+from snugmap.domain.fractal import FractalDomain, digits_a_step, place
 from snugmap.ir import expr as ir
 from snugmap.ir.expr import Expr, Table, Type
 from snugmap.ir.program import INDEX, Body, Branch, Let, Program, Statement, coordinate_names
@@ -16,11 +15,11 @@ _LEVEL = ir.var("p0")
 class DigitWriter:
     """Digits above the level are zero and so choose the first cell; `padding` cancels that."""
 
-    def __init__(self, cells: Sequence[Cell], scale: int, bits: int) -> None:
+    def __init__(self, domain: FractalDomain, bits: int) -> None:
+        cells, scale = domain.cells, domain.scale
         self.cells, self.scale, self.base, self.bits = cells, scale, len(cells), bits
         self.axes = coordinate_names(len(cells[0]))
-        self.top = top_level(cells, scale, bits)
-        self.narrow_top = min(self.top, top_level(cells, scale, 32))
+        self.top, self.narrow_top = domain.top(bits), domain.top(32)
         self.reach = [max(axis) * self._ones(self.top) for axis in zip(*cells, strict=True)]
 
         self.map_step = digits_a_step(self.base, self.narrow_top, scale, len(self.axes))
@@ -147,7 +146,7 @@ class DigitWriter:
         return Program(self.bits, ((0, self.top),), extents, init, map, rank, contains, next)
 
 
-def digit_program(cells: Sequence[Cell], scale: int, bits: int) -> Program:
-    writer = DigitWriter(cells, scale, bits)
+def digit_program(domain: FractalDomain, bits: int) -> Program:
+    writer = DigitWriter(domain, bits)
     map_, rank = writer.by_width(writer.axes, writer.map), writer.by_width(["rank"], writer.rank)
     return writer.program(writer.init(), map_, rank, None)

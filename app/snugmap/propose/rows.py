@@ -155,7 +155,7 @@ def _choices(writer: DigitWriter, blocks: Blocks) -> Iterator[Let]:
 
 
 def row_program(domain: SortedFractal, bits: int) -> Program:
-    writer, tables = DigitWriter(domain.cells, domain.scale, bits), _Tables(domain)
+    writer, tables = DigitWriter(domain, bits), _Tables(domain)
     init = writer.init()
 
     def map_(levels: int, prefix: str) -> Body:

@@ -22,6 +22,6 @@ def solve(domain: Domain | PolynomialDomain, bits: int) -> Program:
     if isinstance(domain, SortedFractal):
         return row_program(domain, bits)
     if isinstance(domain, FractalDomain):
-        return digit_program(domain.cells, domain.scale, bits)
+        return digit_program(domain, bits)
     program = nest_program(domain, bits)
     return with_tile_functions(domain, program) if isinstance(domain, TileDomain) else program
