@@ -171,7 +171,7 @@ def test_too_intricate_a_count_is_refused_with_a_remedy():
         solve(domain_of(spec), 32)
 
 
-@pytest.mark.parametrize("where", ["0 <= i < j < n + m", "0 <= i < n and 0 <= j <= m + i"])
+@pytest.mark.parametrize("where", ["0 <= i < j < n + m", "0 <= i < n and i <= j < m"])
 def test_any_order_finds_a_cheaper_bijection(where, tmp_path):
     plain = shape("free", "i j", "n m", where)
     spec = replace(plain, order=cheapest_order(domain_of(plain)))

@@ -11,7 +11,6 @@ from snugmap.ir import expr as ir
 from snugmap.ir.expr import Expr, Op, Type
 from snugmap.ir.program import Body, Branch, Let
 from snugmap.ir.terms import Poly
-from snugmap.propose.assemble import assemble
 from snugmap.propose.solver import solve
 from snugmap.prove.proof import prove
 from support import TRIANGLE, lowered, shape
@@ -77,6 +76,7 @@ def test_a_count_is_known_not_to_be_negative_only_at_a_point():
 
 
 def test_a_branch_that_gives_nothing_is_harmless():
-    lines = ["def map(k, n):", "if n > 1: t = k // n", "i = (isqrt(8 * k + 1) - 1) // 2"]
-    reply = "\n    ".join([*lines, "return i, k - i * (i + 1) // 2"])
-    assert verdict(lower(assemble(domain_of(TRIANGLE), 32, {"reply": reply}))) == ("proved", "")
+    right, n = solve(domain_of(TRIANGLE), 32), ir.var("p0")
+    arms = (Body((Let("t", ir.var("index") // n),), ()), Body((), ()))
+    statements = (Branch((), (n > 1,), arms, ()), *right.map.statements)
+    assert verdict(lower(replace(right, map=Body(statements, right.map.results)))) == ("proved", "")
