@@ -9,7 +9,8 @@ run: .venv/model.installed
 	@sh scripts/run.sh $(BIN)/snugmap $(PORT)
 
 test: .venv/test.installed
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 -m "not model" $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m pytest -m model)
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

@@ -5,11 +5,15 @@ import sys
 from pathlib import Path
 
 import mutants
+import replies
 import table_support as tables
 from snugmap import stages
+from snugmap.direct import sweep
+from snugmap.direct.drafting import draft
 from snugmap.domain.spec import read_spec
 from support import CATALOGUE, SPECS, TRIANGLE, bundle, lowered
 from target_cases import NAMES, case, drafted
+from test_direct_points import given, listed
 
 _TILES = [
     *(("sliding_window", tile) for tile in ((128, 128), (3, 2))),
@@ -44,6 +48,13 @@ def export(folder):
     for name, law in _LAWS.items():
         spec = read_spec({"name": name, "law": law})
         _save(folder / f"right_{name}32.json", stages.draft(spec, 32, None)[0])
+    for name in ("HILBERT", "SPIRAL"):
+        reply = getattr(replies, name)
+        spec = given(listed(reply, 100))
+        novel = draft(spec, 64, reply, False)
+        swept = sweep.candidate(spec, novel)
+        work = sweep.bundle(spec, swept.header, swept.pushed_header, novel.count, True)
+        (folder / f"right_{name.lower()}64.json").write_text(work.to_json())
     for name, tile in [*((name, ()) for name in NAMES), _TILES[0]]:
         expected = case(name, 32 if name in ("condensed_pairs", "carpet") else 64, tile)
         (folder / f"target_{expected['name']}.json").write_text(json.dumps(expected))
