@@ -33,3 +33,25 @@ child.result(lambda: None)
         child = psutil.Process(int(parent.stdout.readline()))
         parent.kill()
     assert not psutil.wait_procs([child], timeout=20)[1]
+
+
+class Hoarder:
+    """A back end that keeps 40 MB for each question, and says how many it has kept."""
+
+    name, protocols = "hoarder", ()
+
+    def load(self):
+        self.kept = []
+
+    def meter(self):
+        return cpu_meter()
+
+    def ask(self, question):
+        self.kept.append(b"x" * 40_000_000)
+        return len(self.kept)
+
+
+def test_a_model_that_keeps_growing_is_loaded_afresh(monkeypatch):
+    monkeypatch.setattr(hosted, "_MAX_GROWTH", 100_000_000)
+    model = hosted.HostedModel(Hoarder())
+    assert [model.ask(None, lambda: None)[0] for _ in range(5)] == [1, 2, 3, 1, 2]

@@ -16,6 +16,8 @@ from snugmap.settings import LLM_SECONDS, Settings
 _LOAD_SECONDS = 6 * 3600  # a large download on a slow line
 _GRACE_SECONDS = 5  # so that a back end can report its own time-out, with the energy spent
 _POLL_SECONDS = 0.05
+# mistralrs caches 16 prompts whatever their length, and a long one takes most of a gigabyte.
+_MAX_GROWTH = 5 << 30
 
 _loaded: Backend  # in the child
 
@@ -41,6 +43,7 @@ class HostedModel:
         self.name, self.protocols = backend.name, backend.protocols
         self._backend, self._seconds = backend, seconds + _GRACE_SECONDS
         self._child: Child | None = None
+        self._loaded_bytes = 0
         self._lock = RLock()
 
     @contextmanager
@@ -58,6 +61,10 @@ class HostedModel:
                 call = f"loading {self.name}", f"{__name__}:_load", self._backend
                 self._child = Child(*call, seconds=_LOAD_SECONDS, memory=None)
                 self._result(self._child, heartbeat)
+                self._loaded_bytes = self._child.resident_bytes()
+
+    def _outgrown(self, child: Child) -> bool:
+        return child.resident_bytes() - self._loaded_bytes > _MAX_GROWTH
 
     def ask(self, question: Question, heartbeat: Heartbeat) -> tuple[Reply | Unavailable, Energy]:
         with self._turn(heartbeat):
@@ -66,6 +73,9 @@ class HostedModel:
             call = f"asking {self.name}", f"{__name__}:_ask", question
             self._child.call(*call, seconds=self._seconds)
             answer: tuple[Reply | Unavailable, Energy] = self._result(self._child, heartbeat)
+            if self._outgrown(self._child):  # the next question loads it afresh
+                self._child.close()
+                self._child = None
             return answer
 
     def _result(self, child: Child, heartbeat: Heartbeat) -> Any:

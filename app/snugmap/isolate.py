@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
 from pkgutil import resolve_name
@@ -56,6 +57,9 @@ class Child:
         self._deadline = time.monotonic() + seconds
         with suppress(OSError):  # `result` reports a process that has died
             self._pipe.send((function, args, seconds))
+
+    def resident_bytes(self) -> int:
+        return int(import_module("psutil").Process(self._process.pid).memory_info().rss)
 
     def __enter__(self) -> Self:
         return self
