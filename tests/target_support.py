@@ -44,16 +44,38 @@ def check_arrays(kind, cases, xp):
         assert xp.stack(following).tolist() == xp.stack(domain.map(indices[inner] + 1)).tolist()
 
 
-def check_triton(case, folder, device):
-    import torch
-
+def _with_kernel(case, folder):
+    """The Triton module with `run` added, whether that walks, and how many rows it writes."""
     name, axes = case["name"], case["axes"]
     xs = "".join(f"x{n}, " for n in range(axes))
     walks = f"def {name}_next(" in case["triton"]
     following = "".join(f"{name}_next(domain, {xs})[{n}], " for n in range(axes)) * walks
     rows = axes + 2 + axes * walks
     kernel = _KERNEL.format(name=name, xs=xs, following=following, rows=rows)
-    module = imported(case["triton"] + kernel, folder / f"triton_{name}.py")
+    return imported(case["triton"] + kernel, folder / f"triton_{name}.py"), walks, rows
+
+
+def compile_triton(case, folder):
+    """For an H100, with arguments specialised as a launch would. Gives the kernels' binaries."""
+    import torch
+    import triton
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, make_backend
+    from triton.runtime.jit import create_function_from_signature
+
+    target, (module, *_) = GPUTarget("cuda", 90, 32), _with_kernel(case, folder)
+    backend, run, memory = make_backend(target), module.run, torch.zeros(1, dtype=torch.int64)
+    bind = create_function_from_signature(run.signature, run.params, backend)
+    largest = getattr(module, case["kind"])(*case["cases"][-1][0]).arguments("cpu")
+    for domain in (largest, tuple(1 if type(value) is int else value for value in largest)):
+        _, *signature = run._pack_args(backend, {}, *bind(domain, memory, memory, 7, BLOCK))
+        yield triton.compile(ASTSource(run, *signature), target=target).asm["cubin"]
+
+
+def check_triton(case, folder, device):
+    import torch
+
+    axes, (module, walks, rows) = case["axes"], _with_kernel(case, folder)
     for size, count, expected in case["cases"]:
         domain, expected = getattr(module, case["kind"])(*size), expected[-BLOCK:]
         indices = torch.tensor([index for index, _ in expected], device=device)

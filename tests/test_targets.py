@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import snugmap as api
+from replies import RIGHT
+from snugmap.direct.drafting import draft
 from snugmap.errors import BadInput, NoMap
 from snugmap.targets import check_python
 from support import ROOT, TRIANGLE, shape, snugmap
@@ -31,29 +33,53 @@ def test_integers_and_arrays_give_the_expected_points(name, tile, bits, tmp_path
             assert domain.contains(*point) is True
 
 
-def test_tritons_interpreter_gives_the_expected_points(tmp_path):
+@pytest.mark.parametrize("name", ["lower_triangle/bisection", "lower_triangle/isqrt"])
+def test_a_models_map_is_printed_too(name):
+    theirs = draft(TRIANGLE, 64, RIGHT[name], False).theirs
+    check_python(TRIANGLE, 64, theirs.targets["python"], None, ())
+
+
+def with_triton(check, cases, folder, interpreted):
+    """In a process of its own, since Triton chooses its interpreter when it is imported."""
     pytest.importorskip("triton")
     program = f"""
 import pathlib
 from target_cases import case
-from target_support import check_triton
-names = "condensed_pairs tetrahedron menger odd diamond wedge prism gasket_by_rows eri_quartets"
-for name, tile in [*((name, ()) for name in names.split()), *{TILED}]:
-    for bits in (32, 64):
-        print(name, bits)
-        (folder := pathlib.Path(f"{{name}}{{bits}}")).mkdir()
-        check_triton(case(name, bits, tile), folder.absolute(), "cpu")
+from target_support import check_triton, compile_triton
+for name, bits, tile in {cases}:
+    print(name, bits)
+    (folder := pathlib.Path(f"{{name}}{{bits}}").absolute()).mkdir()
+    expected = case(name, bits, tile)
+    {check}
 """
-    path = os.pathsep.join([str(ROOT / "app"), str(ROOT / "tests")])
-    environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": path}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "app"), str(ROOT / "tests")]),
+        "TRITON_CACHE_DIR": str(folder / "cache"),
+        "TRITON_INTERPRET": str(int(interpreted)),
+    }
     done = subprocess.run(
-        [sys.executable, "-c", program],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
+        [sys.executable, "-c", program], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-100:] + done.stderr[-3000:]
+
+
+def test_tritons_interpreter_gives_the_expected_points(tmp_path):
+    names = "condensed_pairs tetrahedron menger odd diamond wedge prism gasket_by_rows eri_quartets"
+    shapes = [*((name, ()) for name in names.split()), *TILED]
+    cases = [(name, bits, tile) for name, tile in shapes for bits in (32, 64)]
+    with_triton("check_triton(expected, folder, 'cpu')", cases, tmp_path, True)
+
+
+def test_tritons_compiler_takes_the_modules(tmp_path):
+    """Unlike the interpreter, it wants one type for a name, and makes a constant of a 1."""
+    cases = [("condensed_pairs", 64, ()), ("menger", 32, ()), ("sliding_window", 64, (3, 2))]
+    with_triton("assert all(compile_triton(expected, folder))", cases, tmp_path, False)
+
+
+@pytest.mark.parametrize("name", ["diamond", "odd", "eri_quartets"])
+def test_modules_keep_to_their_width(name):
+    source = drafted(name, 64).targets["triton"]
+    assert [line for line in source.splitlines() if len(line) > 100] == []
 
 
 def test_what_lies_outside_is_refused(tmp_path):
@@ -72,14 +98,15 @@ def test_what_lies_outside_is_refused(tmp_path):
         domain.rank([1, 9], [0, 0])
     assert domain.contains([1, 1 + 2**32, -(2**63)], 1).tolist() == [True, False, False]
     assert not domain.contains(1 + 2**64, 1)
+    assert (0, 1) not in module.Domain(n=2**29, w=3)
     assert domain.map(np.arange(6).reshape(2, 3)).q.tolist() == [[0, 1, 1], [2, 2, 2]]
     assert list(module.Domain(0, 1)) == module.Domain(0, 1).map([]).q.tolist() == []
 
 
 def test_names_cannot_shadow_the_modules_own():
-    where = "0 <= xp <= self < math and tl <= zero"
-    spec = shape("awkward", "self xp", "math tl zero", where)
-    domain = api.derive(spec.document(), tile=(2, 2)).module().Domain(3, 0, 0)
+    where = "0 <= xp <= self < math and tl <= zero < map"
+    spec = shape("awkward", "self xp", "math tl zero map", where)
+    domain = api.derive(spec.document(), tile=(2, 2)).module().Domain(math=3, tl=0, zero=0, map=1)
     assert domain.map(np.arange(6)).xp.tolist() == [0, 0, 1, 0, 1, 2]
 
 
@@ -99,6 +126,11 @@ def test_a_wrong_module_is_not_served(old, new):
         check_python(TRIANGLE, 64, source.replace(old, new), None, ())
 
 
+def tiles_of(name, tile, folder):
+    parts = (drafted(name, 64, each).targets["python"] for each in ((), tile))
+    return imported("\n\n".join(parts), folder / "mask.py").Tiles
+
+
 @pytest.mark.parametrize(
     ("name", "size", "lengths", "tile", "mask_mod"),
     [
@@ -115,8 +147,7 @@ def test_a_wrong_module_is_not_served(old, new):
 )
 def test_the_block_mask_is_pytorchs(name, size, lengths, tile, mask_mod, tmp_path):
     flex = pytest.importorskip("torch.nn.attention.flex_attention")
-    parts = (drafted(name, 64, each).targets["python"] for each in ((), tile))
-    tiles = imported("\n\n".join(parts), tmp_path / "mask.py").Tiles(*size)
+    tiles = tiles_of(name, tile, tmp_path)(*size)
     ours = tiles.block_mask(*lengths)
     their_mod = lambda b, h, q, v: mask_mod(q, v)  # noqa: E731
     assert same_block_mask(ours, flex.create_block_mask(their_mod, 1, 1, *lengths, "cpu", tile))
@@ -126,12 +157,42 @@ def test_the_block_mask_is_pytorchs(name, size, lengths, tile, mask_mod, tmp_pat
         tiles.block_mask(lengths[0] - 200, lengths[1])
 
 
-def test_a_long_block_mask_lists_only_its_tiles():
+@pytest.mark.parametrize(
+    ("name", "size", "megabytes"),
+    [("sliding_window", {"w": 1024}, 1), ("lower_triangle", {}, 140)],
+)
+def test_a_long_block_mask_keeps_only_its_tiles(name, size, megabytes, tmp_path):
+    """The last row of tiles is all partial. As create_block_mask's, the tensors have 268 MB."""
     pytest.importorskip("torch")
-    mask = api.block_mask("sliding_window", 2**19, 2**19, n=2**19, w=1024)
-    assert mask.kv_indices.shape == mask.full_kv_indices.shape == (1, 1, 4096, 7)
-    assert mask.kv_indices[0, 0, 100, :2].tolist() == [92, 100]
-    assert mask.full_q_indices[0, 0, 100].tolist() == list(range(101, 108))
+    n = 2**19 - 1
+    mask = tiles_of(name, (128, 128), tmp_path)(n=n, **size).block_mask(n, n)
+    tensors = [mask.kv_indices, mask.full_kv_indices, mask.q_indices, mask.full_q_indices]
+    assert {tensor.shape for tensor in tensors} == {(1, 1, 4096, 4096)}
+    assert mask.kv_indices.stride() == mask.full_kv_indices.stride()
+    memory = {t.untyped_storage().data_ptr(): t.untyped_storage().nbytes() for t in tensors}
+    assert sum(memory.values()) < megabytes * 1e6
+    last = range(4087 if size else 0, 4096)
+    assert mask.kv_num_blocks[0, 0, -1] == len(last)
+    assert mask.kv_indices[0, 0, -1, : len(last)].tolist() == list(last)
+    assert mask.full_q_indices[0, 0, 100, :7].tolist() == list(range(101, 108))
+
+
+def test_compiled_attention_takes_a_long_block_mask(tmp_path, monkeypatch):
+    """Small tiles make it long. PyTorch's CPU kernel refuses index tensors that are cut short."""
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    torch = pytest.importorskip("torch")
+    from torch.nn.attention.flex_attention import flex_attention
+
+    n = 2**15 + 100
+    mask = tiles_of("sliding_window", (16, 16), tmp_path)(n, 70).block_mask(n, n)
+    assert not mask.kv_indices.is_contiguous()
+    query, key, value = torch.randn(3, 1, 1, n, 16, generator=torch.Generator().manual_seed(0))
+    ours = torch.compile(flex_attention, dynamic=False)(query, key, value, block_mask=mask)
+    for start in (0, 10_000, n - 300):
+        rows = torch.arange(start, start + 300)
+        lag = rows[:, None] - torch.arange(n)
+        scores = (query[0, 0, rows] @ key[0, 0].T / 4).masked_fill((lag < 0) | (lag >= 70), -1e30)
+        torch.testing.assert_close(ours[0, 0, rows], scores.softmax(-1) @ value[0, 0])
 
 
 def test_the_command_and_the_api_share_one_map():

@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -15,16 +16,17 @@ from snugmap.domain.tiles import TileDomain
 from snugmap.domain.tiling import read_tile, tiled
 from snugmap.emit.descent import descent_source
 from snugmap.emit.lower import lower
-from snugmap.errors import BadInput
+from snugmap.errors import BadInput, NoMap
 from snugmap.ir import expr as ir
 from snugmap.ir.program import Body
 from snugmap.propose.solver import solve
 from snugmap.prove.proof import prove
 from snugmap.run.devices import Cpu
 from snugmap.run.enumeration import Mismatch, enumerate_bundle
-from support import SPECS, brute_force, bundle, derive, header, lowered, run_c, snugmap
+from support import SPECS, brute_force, bundle, derive, header, lowered, run_c, service, snugmap
 from table_support import SANITIZED
 from target_cases import KNOWN, brute_tiles, drafted
+from test_header import WARNINGS, nvrtc_compile
 
 LINES = """
 for (int n = -40; n < 40; n++)
@@ -203,6 +205,56 @@ int main() {{
     return wrong || $_grid(&d, 1, 1) != 2147483647u || $_grid(&d, 256, 1) != 16777215u;
 }}"""
     run_c(tmp_path, source.replace("$", name), "-xc++", "-fno-exceptions", *SANITIZED)
+
+
+def side_by_side():
+    """Each header twice, and for a GPU a kernel that calls what tiles and launches add."""
+    shapes = {"sliding_window": (3, 2), "carpet": (3, 2), "menger": (2, 3, 4), "dust": (7,)}
+    kernel = """
+#if defined(__CUDACC__) || defined(__HIP__)
+extern "C" __global__ void $_kernel($_domain t, int *out) {
+    $_for_each<2>(t, [&]($_index k, $_point tile) { out[k] = $_full(&t, tile); });
+    out[$_grid(&t, 32, 2)] = $_next_strip(&t, $_first_strip(&t, 0, 9)).length;
+    LINES
+}
+#endif
+"""
+    lines = "$_heaviest_first(&t, $_column(&t, *out, 0).end, *out, ($_load *)out);"
+    return "".join(
+        (drafted(name, 64).header + drafted(name, 64, tile).header) * 2
+        + kernel.replace("LINES", lines * (len(tile) == 2)).replace("$", f"{name}_tiles")
+        for name, tile in shapes.items()
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["gcc", "-xc", "-std=c99", "-pedantic", "-O2", *WARNINGS],
+        ["g++", "-xc++", "-std=c++11", "-pedantic", *WARNINGS],
+        ["nvcc", "-x", "cu", "-arch=sm_90", "-Werror", "all-warnings"],
+        ["hipcc", "-xhip", "--offload-arch=gfx90a", *WARNINGS],
+    ],
+    ids=lambda command: command[0],
+)
+def test_headers_with_tiles_compile_without_warnings(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIP_PLATFORM", "amd")
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed")
+    (tmp_path / "all.cpp").write_text(side_by_side())
+    done = subprocess.run([*command, "-c", "all.cpp"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_nvrtc_takes_headers_with_tiles():
+    assert "carpet_tiles_kernel" in nvrtc_compile(side_by_side())
+
+
+def test_a_withdrawn_map_takes_its_tiles_with_it():
+    record = derive(SPECS["constant"], tile=(4, 2))
+    service().maps.withdraw(record["tiles"]["of"], "on the GPU")
+    with pytest.raises(NoMap, match="withdrawn"):
+        derive(SPECS["constant"], tile=(4, 2))
 
 
 def test_a_tiled_map_is_stored_and_verified_again():

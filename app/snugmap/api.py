@@ -93,20 +93,30 @@ def _source(map_id: str, lang: str, database: str) -> str:
 
 
 @cache
-def _record(spec: bytes, options: tuple[str, ...], settings: Settings) -> str:
+def _record(spec: str | bytes, options: tuple[str, ...], settings: Settings) -> str:
     return _command("derive", spec, "--json", *options)
 
 
-def derive(spec: Geometry, *, bits: int = 64, tile: Tile = "", proposer: str = "solver") -> Map:
+def derive(
+    spec: Geometry,
+    *,
+    bits: int = 64,
+    tile: Tile = "",
+    proposer: str = "solver",
+    refresh: bool = False,
+) -> Map:
     """`spec` is a catalogue name, a file, or a spec as a dictionary."""
     shape = tile if isinstance(tile, str) else tile_text(tuple(tile))
-    options = (f"--bits={bits}", f"--tile={shape}", f"--proposer={proposer}")
-    if isinstance(spec, Mapping):
-        document = json.dumps(dict(spec)).encode()
-        record = _record(document, options, Settings.from_environment())
-        return Map(json.loads(record), document, proposer)
-    record = _command("derive", fspath(spec), "--json", *options)
-    return Map(json.loads(record), fspath(spec), proposer)
+    options = (
+        f"--bits={bits}",
+        f"--tile={shape}",
+        f"--proposer={proposer}",
+        *["--refresh"] * refresh,
+    )
+    given = json.dumps(dict(spec)).encode() if isinstance(spec, Mapping) else fspath(spec)
+    if refresh or isinstance(given, str):  # a file may have changed
+        _record.cache_clear()
+    return Map(json.loads(_record(given, options, Settings.from_environment())), given, proposer)
 
 
 def block_mask(

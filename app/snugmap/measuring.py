@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from snugmap.errors import BadInput
-from snugmap.service import Service, stored_spec
+from snugmap.records import stored_spec
+from snugmap.service import Service
 from snugmap.store.record import Record
 from snugmap.store.tables import now
 from snugmap.tune.cards import read_card

@@ -2,26 +2,31 @@
 
 from dataclasses import asdict, replace
 from functools import cached_property
-from hashlib import sha256
 
-from snugmap import __version__
 from snugmap.direct.road import run_novel
-from snugmap.domain.laws import read_law
-from snugmap.domain.spec import Spec, read_spec, with_law
-from snugmap.domain.tiling import Tile, tiled
+from snugmap.domain.spec import Spec, read_spec
+from snugmap.domain.tiling import tiled
 from snugmap.errors import BadInput, NoMap, Unavailable
 from snugmap.hosted import configured_model
-from snugmap.ir.program import Span
-from snugmap.pipeline import Derivation, Inquiry, Pipeline
+from snugmap.pipeline import Inquiry, Pipeline
 from snugmap.propose.model import Model
+from snugmap.records import (
+    is_novel,
+    map_row,
+    predates_targets,
+    stored_spec,
+    tile_of,
+    tiled_row,
+    unproved_range,
+    why_only_c,
+)
 from snugmap.request import Request
 from snugmap.settings import Settings
 from snugmap.store.database import open_database
 from snugmap.store.journal import Journal
 from snugmap.store.maps import Maps
 from snugmap.store.record import Record
-from snugmap.store.tables import MapRow, TargetRow, now
-from snugmap.tiling import tile_verifier, tiled_row, verified_tiles, with_tiles
+from snugmap.tiling import tile_verifier, verified_tiles, with_tiles
 from snugmap.verifier import Progress, Run, Verifier, examine, quiet
 
 
@@ -86,7 +91,7 @@ class Service:
             sharing = model and not request.refresh
             known = self._known(request, fingerprint, verifier) if sharing else None
             derivation = Pipeline(request, verifier, journal.attempts).derive(model, known)
-            row = _row(request, key, fingerprint, derivation, model)
+            row = map_row(request, key, fingerprint, derivation, model)
             row.facts["notes"] = remarks + derivation.notes
             if given.spec.document() != spec.document():
                 row.facts["given"] = given.spec.document()
@@ -108,6 +113,8 @@ class Service:
         self.inspect(request)
         plain = replace(request, tile=())
         base = self.derive(plain, progress, job_id)
+        if predates_targets(base) and request.proposer == "solver":
+            base = self.derive(replace(plain, refresh=True), progress, job_id)
         if not self.maps.find(self.key(plain)):  # the model was out of reach, and is tried again
             record = self.derive(replace(request, proposer="solver"), progress, job_id)
             return record | {"notes": base["notes"]}
@@ -127,12 +134,16 @@ class Service:
             return self.maps.source(map_id)
         record, targets = self.maps.get(map_id), self.maps.targets(map_id)
         if lang not in targets:
-            raise BadInput(f"lang: {lang} is not there for this map; {_why_only_c(record)}")
+            raise BadInput(f"lang: {lang} is not there for this map; {why_only_c(record)}")
         source, checked = targets[lang]
         if not checked:
             verifier = Verifier(read_spec(record["spec"]), record["bits"], quiet)
             verifier.call(
-                "check_python", record["bits"], targets["python"][0], _only(record), _tile(record)
+                "check_python",
+                record["bits"],
+                targets["python"][0],
+                unproved_range(record),
+                tile_of(record),
             )
             self.maps.mark_checked(map_id)
         return source
@@ -179,83 +190,9 @@ class Service:
 
     def _rerun(self, verifier: Verifier, record: Record) -> Run:
         sources = self.maps.source(record["id"]), self.maps.pushed_source(record["id"])
-        if _is_novel(record):
+        if is_novel(record):
             return run_novel(verifier, record, *sources)
-        run = verifier.run(*sources, _only(record))
-        if tile := _tile(record):
+        run = verifier.run(*sources, unproved_range(record))
+        if tile := tile_of(record):
             return with_tiles(run, tile_verifier(verifier, tile).run(*sources, None))
         return run
-
-
-def stored_spec(record: Record) -> Spec:
-    spec = read_spec(record["spec"])
-    if "law" in record and not _is_novel(record):
-        return with_law(spec, read_law(record["law"]["law"]))
-    return spec
-
-
-def _is_novel(record: Record) -> bool:
-    return "function" in record.get("law", {})
-
-
-def _only(record: Record) -> list[Span] | None:
-    """The range of an unproved map."""
-    return list(record["limits"].values()) if record["status"] == "enumerated" else None
-
-
-def _tile(record: Record) -> Tile:
-    return tuple(record["tiles"]["shape"]) if "tiles" in record else ()
-
-
-def _why_only_c(record: Record) -> str:
-    if record["version"] == "0.1.0":
-        return "version 0.1.0 derived it, so derive it again with --refresh"
-    if "law" in record:
-        return "a map from points or a law is C only; `snugmap show` may print a spec with a size"
-    return "a map that needs a table, and the tiles of a fractal, are C only"
-
-
-def _row(
-    request: Request, key: str, fingerprint: str, derivation: Derivation, model: Model | None
-) -> MapRow:
-    candidate, proof = derivation.verified.candidate, derivation.verified.proof
-    map_id = sha256((key + candidate.header + candidate.kernel).encode()).hexdigest()[:20]
-    proved = proof.outcome == "proved"
-    facts = {
-        "id": map_id,
-        "name": request.spec.name,
-        "status": ("inferred" if request.spec.points else "proved") if proved else "enumerated",
-        "proposer": "llm" if candidate.protocol else "solver",
-        "model": model.name if model and candidate.protocol else None,
-        "protocol": candidate.protocol,
-        "derived_from": derivation.inquiry and derivation.inquiry.origin,
-        "complexity": candidate.complexity,
-        "cost": candidate.cost,
-        "bits": request.bits,
-        "spec": request.spec.document(),
-        "range": candidate.range,
-        "limits": dict(zip(request.spec.parameters, candidate.program.parameters, strict=True)),
-        "proof": {"obligations": proof.obligations, "seconds": proof.seconds}
-        if proved
-        else {"undecided": proof.claim},
-        "energy": {"inference": derivation.inference},
-        "notes": derivation.notes,
-        "version": __version__,
-        "created_at": now().isoformat(timespec="seconds"),
-    } | candidate.facts
-    inquiry = None
-    if model and derivation.inquiry:
-        inquiry = asdict(derivation.inquiry) | {"model": model.name, "asked_as": request.protocol}
-        inquiry["budget"] = request.budget.chosen()
-    return MapRow(
-        id=map_id,
-        request_key=key,
-        fingerprint=fingerprint,
-        facts=facts,
-        inquiry=inquiry,
-        source=candidate.header,
-        kernel=candidate.kernel,
-        pushed=candidate.pushed_header,
-        certificate=proof.certificate,
-        targets=[TargetRow(lang=lang, source=text) for lang, text in candidate.targets.items()],
-    )

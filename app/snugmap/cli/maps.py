@@ -54,14 +54,14 @@ def derive(
     ] = None,
     max_seconds: Annotated[float | None, Option(help="The model's budget of time.")] = None,
     max_joules: Annotated[float | None, Option(help="The model's budget of energy.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="Write the header here.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the source here.")] = None,
     certificate: Annotated[
         Path | None, Option(metavar="FILE", help="Write the proof's queries here, as SMT-LIB.")
     ] = None,
     as_json: AsJson = False,
     server: Annotated[str | None, Option(metavar="URL", help="Derive on this server.")] = None,
 ) -> None:
-    """Derive, verify and cache a map. Its header goes to standard output, unless -o or --json."""
+    """Derive, verify and cache a map. Its source goes to standard output, unless -o or --json."""
     budget = Budget(attempts, max_tokens, max_seconds, max_joules)
     request = Request(
         spec_from(spec),

@@ -15,6 +15,11 @@ _MAX_NAMESAKES = 50
 _MAX_BENCHMARKS = 100
 
 
+def tiles_fingerprint(map_id: str) -> str:
+    """Of the rows that add tiles to this map, and so hold its text."""
+    return f"tiles of {map_id}"
+
+
 class Maps:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -133,8 +138,9 @@ class Maps:
             session.add(RunRow(map_id=map_id, findings=findings))
 
     def withdraw(self, map_id: str, reason: str) -> None:
+        holders = (MapRow.id == map_id) | (MapRow.fingerprint == tiles_fingerprint(map_id))
         with self._engine.begin() as connection:
-            connection.execute(update(MapRow).where(MapRow.id == map_id).values(withdrawn=reason))
+            connection.execute(update(MapRow).where(holders).values(withdrawn=reason))
 
     def attempts(self, limit: int, **match: str) -> list[Record]:
         """The latest attempts, oldest first. `match` is a map_id or a job_id."""

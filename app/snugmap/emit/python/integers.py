@@ -32,9 +32,16 @@ ARITHMETIC: Forms = {
     Op.EQ: ("{0} == {1}", COMPARE),
 }
 
+_GLOBALS = "self math range tl xp torch zero"
+# A constant is kept as self._name, beside these.
+_METHODS = """
+    at_points column_span contains contains_lanes full full_lanes map map_lanes mask_mod next
+    next_lanes ranges rank rank_lanes refusal row_span run test
+"""
+
 
 class IntegerRenderer(Renderer):
-    reserved = (*Renderer.reserved, "self", "math", "range", "tl", "xp", "torch", "zero")
+    reserved = (*Renderer.reserved, *_GLOBALS.split(), *_METHODS.split())
     forms = ARITHMETIC | {
         Op.AND: ("{0} and {1}", AND),
         Op.OR: ("{0} or {1}", OR),
@@ -47,6 +54,7 @@ class IntegerRenderer(Renderer):
         Op.ROOT: ("math.pow({0}, 1 / {value})", CALL),
         Op.LOOKUP: ("_$_{value.name}[{0}]", CALL),
     }
+    square_root = "math.sqrt({0})"
 
     def _expr(self, node: Expr) -> tuple[str, int]:
         if node.op is Op.VAR:
@@ -56,24 +64,34 @@ class IntegerRenderer(Renderer):
             return repr(kind(node.value)), CALL if node.value >= 0 else PRODUCT
         if node.op is Op.CAST:
             return self._expr(node.args[0])
+        if node.op is Op.SUB and node.args[0].is_const(0) and node.type.signed:
+            return f"-{self.expr(node.args[1], CALL)}", PRODUCT
+        if node.op is Op.ROOT and node.value == 2:
+            return self.applied(node, self.square_root, CALL)
         floating = node.op is Op.DIV and node.type.is_float
         return self.applied(node, *(("{0} / {1}", PRODUCT) if floating else self.forms[node.op]))
 
     def applied(self, node: Expr, template: str, binding: int) -> tuple[str, int]:
         tighter = CHOICE if binding == CALL else CALL if binding == BITS else binding + 1
-        chains = binding in (OR, AND, SUM, PRODUCT) and len(node.args) == 2
+        chains = binding in (OR, AND, SUM, PRODUCT) or (
+            binding == BITS and node.args[0].op is node.op is not Op.NOT
+        )
         contexts = [binding if chains else tighter, tighter, tighter]
         operands = (
             self.expr(arg, context) for arg, context in zip(node.args, contexts, strict=False)
         )
         return template.format(*operands, value=node.value), binding
 
-    def assign(self, names: Sequence[str], values: Sequence[str]) -> str:
-        return f"{', '.join(map(self.name, names))} = {', '.join(values)}"
+    def assign(self, names: Sequence[str], values: Sequence[Expr]) -> Iterator[str]:
+        """One a line, unless a value reads a name that would have changed by then."""
+        targets, texts = list(map(self.name, names)), [self.expr(value) for value in values]
+        if any(not value.names().isdisjoint(names[:n]) for n, value in enumerate(values)):
+            targets, texts = [", ".join(targets)], [", ".join(texts)]
+        yield from (f"{target} = {text}" for target, text in zip(targets, texts, strict=True))
 
     def results(self, names: Sequence[str], body: Body) -> Iterator[str]:
         yield from self.block(body.statements)
-        yield self.assign(names, [self.expr(result) for result in body.results])
+        yield from self.assign(names, body.results)
 
     def block(self, statements: Sequence[Statement]) -> Iterator[str]:
         for statement in statements:
@@ -86,10 +104,9 @@ class IntegerRenderer(Renderer):
                     yield from self._bisection(search)
                     yield from self.block(statement.finish)
                 case Locate(method=Estimate() | Reciprocal() as guess):
-                    yield f"{self.name(guess.name)} = {self._guess(guess)}  # exact, or 1 over"
+                    yield "# Exact, or 1 over."
+                    yield f"{self.name(guess.name)} = {self._guess(guess)}"
                     yield from self.block(statement.finish)
-                case Branch(bodies=[body]):
-                    yield from self.results(statement.names, body)
                 case Branch():
                     yield from self._branch(statement)
                 case Loop():
@@ -113,25 +130,14 @@ class IntegerRenderer(Renderer):
         heads = [
             f"{'elif' if n else 'if'} {self.expr(test)}:" for n, test in enumerate(branch.tests)
         ]
-        for head, body in zip([*heads, "else:"], branch.bodies, strict=True):
-            yield head
-            yield from indented(self.results(branch.names, body))
+        arms = [list(self.results(branch.names, body)) for body in branch.bodies]
+        if all(arm == arms[0] for arm in arms):  # they differ only in their machine types
+            yield from arms[0]
+            return
+        for head, arm in zip([*heads, "else:"], arms, strict=True):
+            yield from (head, *indented(arm))
 
     def _loop(self, loop: Loop) -> Iterator[str]:
-        yield self.assign(loop.names, [self.expr(value) for value in loop.initial])
+        yield from self.assign(loop.names, loop.initial)
         yield f"while {self.expr(loop.test)}:"
         yield from indented(self.results(loop.names, loop.body))
-
-
-class TorchRenderer(IntegerRenderer):
-    """For a spec's own condition, in which every name is a tensor of 64-bit integers."""
-
-    forms = ARITHMETIC | {
-        Op.AND: ("{0} & {1}", BITS),
-        Op.OR: ("{0} | {1}", BITS),
-        Op.NOT: ("torch.logical_not({0})", CALL),
-        Op.SELECT: ("torch.where({0}, {1}, {2})", CALL),
-        Op.MIN: ("torch.minimum(zero + ({0}), zero + ({1}))", CALL),
-        Op.MAX: ("torch.maximum(zero + ({0}), zero + ({1}))", CALL),
-        Op.ABS: ("torch.abs({0})", CALL),
-    }

@@ -1,7 +1,8 @@
 """A map as a Python module, and as one for Triton. Tiles add a second part to each."""
 
-import re
-from collections.abc import Iterator
+import json
+import textwrap
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
 from snugmap.domain.conditions import read_conditions
@@ -9,10 +10,10 @@ from snugmap.domain.spec import Spec
 from snugmap.domain.syntax import ExpressionReader
 from snugmap.emit.header import opening, verified_range
 from snugmap.emit.helpers import table_rows
-from snugmap.emit.python.integers import IntegerRenderer, TorchRenderer
-from snugmap.emit.python.lanes import DTYPES, ArrayRenderer, TritonRenderer
+from snugmap.emit.python.integers import IntegerRenderer
+from snugmap.emit.python.lanes import DTYPES, ArrayRenderer, TorchRenderer, TritonRenderer
+from snugmap.emit.python.layout import WIDTH, folded
 from snugmap.emit.render import indented
-from snugmap.ir import expr as ir
 from snugmap.ir.expr import Op, Table, Type
 from snugmap.ir.program import (
     TESTS,
@@ -26,15 +27,18 @@ from snugmap.ir.program import (
     without_dead_code,
 )
 
-_ARGUMENTS = """\
-def arguments(self, device="cuda"):
-    \"""What a kernel takes as `domain`. Tables, if there are any, go to the device.\"""
-    tables = [{tables}]
-    if tables:
-        import torch
-
-        tables = [torch.tensor(table, dtype=torch.int64, device=device) for table in tables]
-    return ({constants} *tables)"""
+_PURPOSES = {
+    "count": "The number of points. `domain` is what the class's `arguments` gives.",
+    "map": "The point at an index below the count.",
+    "rank": "The index of a point of the domain.",
+    "contains": "Whether any point at all lies in the domain.",
+    "next": "The point after a point of the domain. After the last, the result means nothing.",
+    "full": "Whether every cell of a tile is a point, so that it needs no guard.",
+    "row_span": "So many tiles of a row, from this one on, are all empty, partial or full.",
+    "column_span": "So many tiles of a column, from this one on, are all empty, partial or full.",
+}
+_OF_POINTS = ("map", "next")  # the functions that give one
+_TRITON_IMPORTS = "import operator\n\nimport triton\nimport triton.language as tl\n"
 
 
 def _text(name: str) -> str:
@@ -61,7 +65,7 @@ class _Writer:
             for let in self.init.statements
             if isinstance(let, Let) and let.name in read
         }
-        self.plain.places = {name: f"self._{name}" for name in self.constants}
+        self.plain.places = {name: f"self._{self.plain.name(name)}" for name in self.constants}
         self.axes = coordinate_names(len(spec.variables))
 
     @staticmethod
@@ -71,32 +75,40 @@ class _Writer:
 
     def _stored(self, name: str) -> str:
         """A constant, as its machine type holds it."""
-        type = self.constants[name]
-        return f"self._{name} % 2**{type.bits}" if type.wraps else f"self._{name}"
+        type, place = self.constants[name], self.plain.places[name]
+        return f"{place} % 2**{type.bits}" if type.wraps else place
 
     def _arguments(self, renderer: IntegerRenderer, function: str) -> str:
         return ", ".join(map(renderer.name, self.program.inputs(function)))
 
-    def _initialiser(self) -> Iterator[str]:
-        for name, (low, high) in zip(self.parameters, self.program.parameters, strict=True):
-            yield f"self._{name} = _index({self.plain.name(name)})"
-            yield from (f"if not {low} <= self._{name} <= {high}:", "    raise self._refusal()")
-        yield from self.plain.block(self.init.statements)
-        yield f"self.count = {self.plain.expr(self.init.results[0])}"
+    def _initialiser(self) -> list[str]:
+        """Its arguments have the user's names, which the body may be unable to use."""
+        program, lines = self.program, []
+        arguments = [
+            self.plain.name(own) if name == "self" else name
+            for own, name in zip(self.parameters, self.spec.parameters, strict=True)
+        ]
+        for own, name, span in zip(self.parameters, arguments, program.parameters, strict=True):
+            place = self.plain.places[own]
+            lines += [f"{place} = _index({name})", f"if not {span[0]} <= {place} <= {span[1]}:"]
+            lines += ["    raise self._refusal()"]
+        lines += self.plain.block(self.init.statements)
+        lines += [f"self.count = {self.plain.expr(self.init.results[0])}"]
+        return _define(f"__init__({', '.join(['self', *arguments])})", lines)
+
+    def _returned(self, function: str, results: str) -> str:
+        return f"return {results}" + "," * (function in _OF_POINTS and len(self.axes) == 1)
 
     def _plain(self, function: str) -> Iterator[str]:
         body = self.bodies[function]
         yield from self.plain.block(body.statements)
-        results = ", ".join(self.plain.expr(result) for result in body.results)
-        yield f"return {results}" + "," * (function in ("map", "next") and len(self.axes) == 1)
+        yield self._returned(function, ", ".join(map(self.plain.expr, body.results)))
 
-    def _lanes(self, renderer: ArrayRenderer, function: str) -> Iterator[str]:
-        body, point = self.bodies[function], function in ("map", "next")
-        type = Type.I32 if point else Type.BOOL if function in TESTS else self.program.index_type
-        renderer.uniform = set(self.constants)
-        yield from renderer.block(body.statements)
-        results = ", ".join(renderer.spread(ir.cast(result, type)) for result in body.results)
-        yield f"return {results}" + "," * (point and len(self.axes) == 1)
+    def _lanes(self, renderer: ArrayRenderer, function: str) -> list[str]:
+        type = Type.BOOL if function in TESTS else self.program.index_type
+        type = Type.I32 if function in _OF_POINTS else type
+        *lines, results = renderer.function(self.bodies[function], type, self.constants)
+        return [*lines, self._returned(function, results)]
 
     def _used(self, function: str) -> dict[str, Type]:
         read = names_read(self.bodies[function])
@@ -106,25 +118,24 @@ class _Writer:
         renderer = TorchRenderer(self.spec)
         where, _ = read_conditions(self.spec, ExpressionReader)
         for name in self.parameters:
-            yield f"{renderer.name(name)} = torch.tensor(self._{name}, device=_device)"
+            yield f"{renderer.name(name)} = torch.tensor({self.plain.places[name]}, device=_device)"
         query, key = map(renderer.name, self.axes)
-        lines = [f"{query}, {key} = {query}.long(), {key}.long()", f"zero = 0 * {query}"]
-        yield ""
-        yield from _define(
-            f"_mask(_b, _h, {query}, {key})", [*lines, f"return {renderer.expr(where)}"]
-        )
-        yield from ("", "return _mask")
+        widened = f"{query}, {key} = {query}.long(), {key}.long()"
+        lines = [widened, f"return {renderer.expr(where)}"]
+        yield from ("", *_define(f"_mask(_b, _h, {query}, {key})", lines), "", "return _mask")
 
     def methods(self, arrays: ArrayRenderer) -> Iterator[list[str]]:
         spec, program = self.spec, self.program
+        limits = " ".join(verified_range(spec, program).split())
         yield [
             f'Point = collections.namedtuple("Point", "{" ".join(spec.variables)}")',
             f'index_type = "{DTYPES[program.index_type]}"',
-            f"verified_range = {' '.join(verified_range(spec, program).split())!r}",
+            "verified_range = (",
+            *indented(map(json.dumps, textwrap.wrap(limits, WIDTH - 12, drop_whitespace=False))),
+            ")",
             *([f"shape = {spec.tile}"] if spec.tile else []),
         ]
-        signature = "".join(f", {self.plain.name(name)}" for name in self.parameters)
-        yield _define(f"__init__(self{signature})", self._initialiser())
+        yield self._initialiser()
         for name in self.bodies:
             yield _define(f"_{name}(self, {self._arguments(self.plain, name)})", self._plain(name))
             if not name.endswith("_span"):
@@ -132,69 +143,77 @@ class _Writer:
                     f"{arrays.name(constant)} = {arrays.typed(self._stored(constant), type)}"
                     for constant, type in self._used(name).items()
                 ]
-                head = f"_{name}_lanes(self, xp, zero, {self._arguments(arrays, name)})"
+                head = f"_{name}_lanes(self, xp, {self._arguments(arrays, name)})"
                 yield _define(head, [*loads, *self._lanes(arrays, name)])
         if len(spec.tile) == 2:
             yield _define("_mask_mod(self, torch, _device)", self._mask_mod())
 
     def host_arguments(self) -> list[str]:
-        constants = "".join(f"{self._stored(name)}, " for name in self.constants)
-        tables = ", ".join(f"_$_{name}" for name in self.tables(*self.bodies.values()))
-        return _ARGUMENTS.format(
-            tables=tables, constants=f"self.count, {constants}".strip()
-        ).splitlines()
+        tables = (f"_on_device(_$_{name}, device)" for name in self.tables(*self.bodies.values()))
+        values = ["self.count", *map(self._stored, self.constants), *tables]
+        purpose = '"""What a kernel takes as `domain`, with any tables on the device."""'
+        result = f"return ({', '.join(values)}{',' * (len(values) == 1)})"
+        return _define('arguments(self, device="cuda")', [purpose, result])
+
+    def _kernel(self, renderer: TritonRenderer, function: str) -> Iterator[str]:
+        """An argument may be a Python number, as Triton makes of a 1. tl.cast takes those too."""
+        places = [*self.constants, *(f"{t}_table" for t in self.tables(*self.bodies.values()))]
+        inputs = {renderer.name(n): type for n, (type, _) in self.program.inputs(function).items()}
+        yield from (f"{name} = tl.cast({name}, tl.{DTYPES[type]})" for name, type in inputs.items())
+        together = " + ".join(inputs)
+        yield f"zero = tl.zeros({f'({together})' if len(inputs) > 1 else together}.shape, tl.int32)"
+        for name, type in self._used(function).items():
+            value = f"tl.cast(domain[{places.index(name) + 1}], tl.{DTYPES.get(type, 'int32')})"
+            yield f"{renderer.name(name)} = {value}{' != 0' * (type is Type.BOOL)}"
+        for name in (f"{table}_table" for table in self.tables(self.bodies[function])):
+            yield f"{renderer.name(name)} = domain[{places.index(name) + 1}]"
+        yield from self._lanes(renderer, function)
 
     def kernels(self, renderer: TritonRenderer) -> Iterator[list[str]]:
-        index_type = self.program.index_type
-        yield _define("$_count(domain)", [f"return {renderer.cast('domain[0]', index_type)}"])
-        places = [*self.constants, *(f"{t}_table" for t in self.tables(*self.bodies.values()))]
-        for function, body in self.bodies.items():
-            inputs = {
-                renderer.name(n): type for n, (type, _) in self.program.inputs(function).items()
-            }
-            lines = [f"{name} = {renderer.cast(name, type)}" for name, type in inputs.items()]
-            total = " + ".join(inputs)
-            lines.append(f"zero = {renderer.cast(f'({total}) * 0', Type.I32)}")
-            for name, type in self._used(function).items():
-                place = f"domain[{places.index(name) + 1}]"
-                place = (
-                    f"{renderer.cast(place, Type.I32)} != 0"
-                    if type is Type.BOOL
-                    else renderer.cast(place, type)
-                )
-                lines.append(f"{renderer.name(name)} = {place}")
-            for name in (f"{table}_table" for table in self.tables(body)):
-                lines.append(f"{renderer.name(name)} = domain[{places.index(name) + 1}]")
-            yield _define(
-                f"$_{function}(domain, {', '.join(inputs)})",
-                [*lines, *self._lanes(renderer, function)],
-            )
+        def jitted(function: str, arguments: str, lines: Iterable[str]) -> list[str]:
+            body = [f'"""{_PURPOSES[function]}"""', *lines]
+            return ["@triton.jit", *_define(f"$_{function}({arguments})", body)]
+
+        count = f"return tl.cast(domain[0], tl.{DTYPES[self.program.index_type]})"
+        yield jitted("count", "domain", [count])
+        for function in self.bodies:
+            arguments = f"domain, {self._arguments(renderer, function)}"
+            yield jitted(function, arguments, self._kernel(renderer, function))
 
 
 def python_sources(spec: Spec, program: Program, remarks: list[str]) -> dict[str, str]:
     """By language. Those of tiles are to be appended to the geometry's own."""
     writer, arrays, triton = _Writer(spec, program), ArrayRenderer(spec), TritonRenderer(spec)
-    methods = list(writer.methods(arrays))
-    kernels = ["\n".join(["@triton.jit", *lines]) for lines in writer.kernels(triton)]
+
+    def helpers(renderer: ArrayRenderer) -> list[str]:
+        return [laid_out(text.splitlines()) for text in renderer.helpers.definitions.values()]
+
+    def laid_out(lines: Iterable[str]) -> str:
+        named = (line.replace("$", spec.name).rstrip() for line in lines)
+        return "\n".join(part for line in named for part in folded(line))
+
+    methods = "\n\n".join(laid_out(indented(lines)) for lines in writer.methods(arrays))
+    kernels = list(map(laid_out, writer.kernels(triton)))
     tables = [
         f"_$_{name} = (\n{table_rows(table, 4)}\n)"
         for name, table in writer.tables(writer.init, *writer.bodies.values()).items()
     ]
-
-    def module(runtime: str, more_methods: list[list[str]], *end: str) -> str:
-        head = "class Tiles(_Tiles):\n" if spec.tile else "class Domain(_Map):\n"
-        members = "\n\n".join("\n".join(indented(lines)) for lines in methods + more_methods)
-        parts = [runtime, *tables, *arrays.helpers.definitions.values(), head + members, *end]
-        code = re.sub(r" +\n", "\n", "\n\n\n".join(parts)).replace("$", spec.name)
-        return f"{opening(spec, program, remarks, '#')}{code}\n"
-
+    kind = f"class {'Tiles(_Tiles)' if spec.tile else 'Domain(_Map)'}:\n{methods}"
     runtime = _text("tiles.txt" if spec.tile else "runtime.txt")
-    imports = runtime.replace(
-        "import operator\n", "import operator\n\nimport triton\nimport triton.language as tl\n"
-    )
+    shared = [*tables, *helpers(arrays)]
+    parts = {
+        "python": [runtime, *shared, kind],
+        "triton": [
+            runtime.replace("import operator\n", _TRITON_IMPORTS),
+            *shared,
+            f"{kind}\n\n{laid_out(indented(writer.host_arguments()))}",
+            *([] if spec.tile else [_text("triton.txt")]),
+            *helpers(triton),
+            *kernels,
+        ],
+    }
+    comment = opening(spec, program, remarks, "#")
     return {
-        "python": module(runtime, []),
-        "triton": module(
-            imports, [writer.host_arguments()], *triton.helpers.definitions.values(), *kernels
-        ),
+        lang: comment + "\n\n\n".join(code).replace("$", spec.name) + "\n"
+        for lang, code in parts.items()
     }
