@@ -11,11 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import replies
-from snugmap.direct import known, sweep
+from snugmap.direct import proofs, sweep
 from snugmap.direct.drafting import draft
 from snugmap.direct.drafts import Known
 from snugmap.direct.grading import reply_points
-from snugmap.direct.road import CLEARLY_COSTLIER
 from snugmap.domain.build import domain_of
 from snugmap.domain.spec import read_spec
 from snugmap.emit.kernels import kernel_source
@@ -45,8 +44,7 @@ def nanoseconds(spec, header, size, count):
 
 def served(drafted):
     theirs = drafted.theirs
-    cheap = theirs and theirs.cost <= CLEARLY_COSTLIER * drafted.ours.cost
-    return theirs if cheap and known.prove_lowered(drafted).outcome == "proved" else drafted.ours
+    return theirs if theirs and proofs.prove_lowered(drafted).outcome == "proved" else drafted.ours
 
 
 def main():

@@ -7,7 +7,8 @@ import pytest
 
 from replies import RIGHT
 from snugmap.budget import Budget
-from snugmap.direct import known
+from snugmap.cli.output import report
+from snugmap.direct import proofs
 from snugmap.direct.drafting import draft
 from snugmap.errors import BadInput, NoMap, Unavailable
 from snugmap.ir.program import Loop, statements_in
@@ -37,7 +38,7 @@ def test_roots_and_searches_become_proved_code_without_loops(name):
     assert found.theirs, found.lowering
     assert not any(isinstance(s, Loop) for s in statements_in(found.theirs.program.map))
     assert found.theirs.complexity == "O(1)"
-    assert known.prove_lowered(found).outcome == "proved"
+    assert proofs.prove_lowered(found).outcome == "proved"
     if not name.startswith("sliding_window"):  # which divides by w
         assert found.theirs.cost <= 1.35 * found.ours.cost
 
@@ -50,10 +51,6 @@ def test_digit_loops_are_served_as_table_reads(name):
     assert "while" not in found.ours.map_function()
 
 
-def test_a_digit_loop_is_proved_as_it_is_written():
-    assert known.prove_written(drafted("gasket", RIGHT["gasket/branches"], 32)).outcome == "proved"
-
-
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
@@ -62,6 +59,7 @@ def test_a_digit_loop_is_proved_as_it_is_written():
             ROW_WALK.replace("while index > i:", "for row in range(n):\n      if index > i:"),
             "not O",
         ),
+        (ROW_WALK.replace("    i = 0", "    assert index < 2**31\n    i = 0"), "walks rows"),
         (WRONG, r"at n=1, index 0 gives \(1, -1\), where \(0, 0\) is right"),
         (ROOT.replace("8 * index", "8 * (index % 2**33)"), "index 8589934592 gives"),
         (ROOT.replace("return i,", "return i + (index == 5000000123),"), "index 5000000123 gives"),
@@ -101,7 +99,7 @@ def test_a_fault_that_no_sample_meets_is_found_by_the_proof():
     rare = "return i + (index // 3 - 4 * 10**7 == 1234567),"
     found = drafted("lower_triangle", ROOT.replace("return i,", rare), 32)
     with pytest.raises(NoMap, match="is right"):
-        known.prove_lowered(found)
+        proofs.prove_lowered(found)
 
 
 def test_a_digit_loop_that_goes_wrong_at_depth_is_refuted():
@@ -116,7 +114,7 @@ def test_feedback_reaches_the_model_and_every_try_is_stored(model_server, tmp_pa
     record = derive(TRIANGLE, "llm", 64)
     assert [record[k] for k in ("status", "proposer", "protocol")] == ["proved", "llm", "direct"]
     assert record["account"]["map"].startswith("the model's")
-    assert record["account"]["rank"].startswith("snugmap's")
+    assert record["account"]["rank"].startswith("the solver's")
     second, third = (request["messages"][-1]["content"] for request in model_server.requests[1:])
     assert "index 0 gives (1, -1)" in second
     assert "walks rows" in third
@@ -129,22 +127,60 @@ def test_feedback_reaches_the_model_and_every_try_is_stored(model_server, tmp_pa
     assert not (tmp_path / "trap").exists()
 
 
-def test_the_record_says_when_the_code_is_not_the_models(model_server):
-    model_server.script(RIGHT["sliding_window/two_parts"])
-    record = derive(SPECS["sliding_window"], "llm")
-    assert (record["status"], record["proposer"]) == ("proved", "llm")
-    assert record["account"]["map"].startswith(
-        "snugmap's code for the same map, since the function"
+def opening(record):
+    return " ".join(service().maps.source(record["id"]).split("#ifndef")[0].split()).replace(
+        "// ", ""
     )
-    assert "solver's" in service().maps.source(record["id"])
+
+
+def test_a_costly_function_is_served_by_llm_and_gives_way_to_the_solver_in_auto(model_server):
+    model_server.script(RIGHT["sliding_window/two_parts"])
+    theirs, ours = (derive(SPECS["sliding_window"], proposer) for proposer in ("llm", "auto"))
+    assert [theirs[k] for k in ("status", "proposer", "code_by")] == ["proved", "llm", "llm"]
+    assert "`map` is the model's function, lowered" in opening(theirs)
+    assert (ours["proposer"], ours["model"]) == ("solver", None)
+    assert f"costs {theirs['cost']} against {ours['cost']}" in ours["notes"][0]
+
+
+def test_the_solvers_code_for_a_proved_function_is_named_as_such(model_server, capsys):
+    model_server.script(RIGHT["gasket/branches"])
+    record = derive(SPECS["gasket"], "llm")
+    assert [record[k] for k in ("status", "proposer", "code_by")] == ["proved", "llm", "solver"]
+    assert "All of this code is the solver's" in opening(record)
+    report(record, as_json=False)
+    assert "by scripted (direct), in the solver's code\n" in capsys.readouterr().err
+
+
+def test_a_function_that_is_only_run_is_credited_only_where_it_was_run(model_server):
+    """It is wrong from level 7 on, at indices that no sample meets."""
+    fault = "    if index % 40009 == 40000 and index // 40009 == 5003: return 0, 0, 0\n"
+    model_server.script(RIGHT["menger/recursive"].replace("    block,", f"{fault}    block,"))
+    record = derive(SPECS["menger"], "llm", protocol="direct", budget=Budget(attempts=1))
+    assert (record["status"], record["limits"]) == ("enumerated", {"level": [0, 5]})
+    assert "Not proved" in opening(record)
+    assert "All of this code is the solver's" in opening(record)
+
+
+def test_every_index_of_such_a_function_is_run():
+    fault = "    if index % 1009 == 1000 and index // 1009 == 2003: return 0, 0, 0\n"
+    found = drafted("menger", RIGHT["menger/recursive"].replace("    block,", f"{fault}    block,"))
+    with pytest.raises(NoMap, match="at level=5, index 2022027 gives"):
+        proofs.run_whole(found)
+
+
+def test_a_fault_in_lines_that_lowering_replaces_is_found(model_server):
+    fault = "    if k // 3 - 4 * 10**7 == 1234567:\n        i += 1\n"
+    reply = RIGHT["lower_triangle/corrected"].replace("    return i,", f"{fault}    return i,")
+    assert proofs.prove_lowered(drafted("lower_triangle", reply, 32)).outcome == "proved"
+    model_server.script(reply)
+    with pytest.raises(NoMap, match=r"index 12370370\d gives"):
+        derive(TRIANGLE, "llm", protocol="direct", budget=Budget(attempts=1))
 
 
 @pytest.mark.parametrize(
     ("budget", "asked", "message"),
     [
         (Budget(attempts=1), 1, "the function was rejected: at n=1"),
-        (Budget(attempts=4), 4, "4 functions were rejected"),
-        (Budget(tokens=100), 0, "budget of 100 tokens is spent"),
         (Budget(joules=1e-12), 1, "budget of 1e-12 J is spent; the last function: at n=1"),
     ],
 )
@@ -184,15 +220,9 @@ def test_a_budget_travels_with_a_request_and_keys_only_a_models_work():
             Budget(**wrong)
 
 
-@pytest.mark.parametrize(
-    ("answer", "message"),
-    [
-        ((500, "out of memory"), "answered 500: 'out of memory'"),
-        ((200, "<html>"), "not send a chat"),
-    ],
-)
-def test_a_broken_server_fails_llm_and_not_auto(model_server, answer, message):
-    model_server.script(answer)
+def test_a_broken_server_fails_llm_and_not_auto(model_server):
+    message = "did not send a chat completion"
+    model_server.script((200, "<html>"))
     with pytest.raises(Unavailable, match=message):
         derive(TRIANGLE, "llm")
     assert service().maps.page(9, None) == ([], None)

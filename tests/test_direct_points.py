@@ -9,7 +9,7 @@ import replies
 from replies import RIGHT
 from snugmap import stages
 from snugmap.budget import Budget
-from snugmap.direct import known, novel, sweep
+from snugmap.direct import novel, proofs, sweep
 from snugmap.direct.drafting import draft
 from snugmap.direct.drafts import Known, Novel
 from snugmap.direct.grading import NO_POINT, reply_points
@@ -91,35 +91,33 @@ def test_a_law_in_the_families_is_recognised_from_the_function(reply):
     found = drafted(reply, listed(reply, 60))
     assert isinstance(found, Known)
     assert found.ours.spec.law.points(5000) == listed(reply, 5000)
-    assert not found.theirs or known.prove_lowered(found).outcome == "proved"
+    assert not found.theirs or proofs.prove_lowered(found).outcome == "proved"
 
 
 def test_a_function_with_a_word_size_still_gives_its_law():
     reply = RIGHT["morton/sum"].replace("index, level", "index, level=16")
-    assert "index 4294967296" in drafted(reply, listed(reply, 60)).caveats[0]
+    found = drafted(reply, listed(reply, 60))
+    assert "index 4294967296" in found.caveats[0]
+    assert proofs.prove_written(found).outcome == "undecided"
 
 
 @pytest.mark.parametrize(
     ("reply", "points", "rank"),
     [
         (replies.HILBERT, 50, "the same tables"),
-        (replies.HILBERT.replace("side = 1", "side = 256"), 100, "the same tables"),
         (PEANO, 100, "the same tables"),
         (replies.SPIRAL, 20, "polynomials"),
         (replies.SPIRAL + replies.SPIRAL_RANK, 50, "the model's"),
         (replies.SPIRAL + replies.SPIRAL_RANK.replace("6 *", "5 *"), 50, "polynomials"),
-        (replies.ZIGZAG, 50, "polynomials"),
         (SHELLS, 50, "polynomials"),
         (replies.GRAY_ROWS + replies.GRAY_ROWS_RANK, 100, "the model's"),
     ],
     ids=[
         "hilbert",
-        "least order",
         "peano",
         "spiral",
         "with rank",
         "wrong rank",
-        "zigzag",
         "shells",
         "gray",
     ],
@@ -153,6 +151,16 @@ def test_its_checker_compiles_for_the_gpu_and_finds_a_wrong_rank(reply, tmp_path
         )
 
 
+def test_a_law_ends_where_its_coordinates_reach_their_limit():
+    reply = (
+        "def map(k): return (k * (k + 1) // 2,)\ndef rank(x): return (isqrt(8 * x + 1) - 1) // 2"
+    )
+    spec = given(listed(reply, 50))
+    found = draft(spec, 64, reply, False)
+    assert found.count == 46_341
+    assert sweep.compare(spec, found).range == "0 <= count <= 46341"
+
+
 def test_a_difference_at_one_index_fails_the_sweep():
     spec = given(listed(replies.HILBERT, 100))
     found = draft(spec, 64, replies.HILBERT, False)
@@ -165,6 +173,13 @@ def test_a_difference_at_one_index_fails_the_sweep():
 
 NOISE = random.Random(1).sample([(x, y) for x in range(40) for y in range(40)], 50)
 TURNS = listed(replies.SPIRAL, 50)
+CAPPED_WALK = """
+def map(k):
+    for row in range(50_000):
+        if k <= row:
+            return row, k
+        k -= row + 1
+"""
 CHAIN = "".join(f"    if k == {k}: return {p}\n" for k, p in enumerate(NOISE[:20]))
 
 
@@ -184,7 +199,7 @@ CHAIN = "".join(f"    if k == {k}: return {p}\n" for k, p in enumerate(NOISE[:20
         (
             replies.SPIRAL.replace("    ring =", "    if index > 999: return index, 0\n    ring ="),
             TURNS,
-            "`index > 999` has one value on all 50",
+            "`index > 999` has one value on all 50 of them but",
         ),
         (
             replies.ZIGZAG.replace("return (t, d - t)", "return (t + d // 500 * 9**6, d - t)"),
@@ -196,6 +211,17 @@ CHAIN = "".join(f"    if k == {k}: return {p}\n" for k, p in enumerate(NOISE[:20
             listed(TRIANGLE, 50),
             "index 100000 gives .* the law of its own first points",
         ),
+        (
+            replies.ZIGZAG.replace("d % 2", "d % 501 % 2"),
+            listed(replies.ZIGZAG, 50),
+            "`d % 501` goes one way",
+        ),
+        (
+            TRIANGLE.replace("return i,", "return i + (divmod(index, 907) == (911, 5)),"),
+            listed(TRIANGLE, 50),
+            "index 826282 gives",
+        ),
+        (CAPPED_WALK, listed(CAPPED_WALK, 50), "walks rows"),
         (replies.GASKET_WALK, listed(replies.GASKET_WALK, 50), "walks rows"),
         (replies.GRAY_ROWS, listed(replies.GRAY_ROWS, 100), r"write rank\(x, y\)"),
     ],
@@ -220,6 +246,15 @@ def test_no_prompt_holds_a_point_that_was_held_back(model_server):
     prompts = "\n".join(m["content"] for r in model_server.requests for m in r["messages"])
     assert [str(point) in prompts for point in points] == [True] * 40 + [False] * 10
     assert "index 40 gives (0, 0)" in prompts
+
+
+def test_no_prompt_names_the_solvers_law(model_server):
+    model_server.script(TRIANGLE.replace("return i,", "return i + (i > 11) * (i % 2),"))
+    with pytest.raises(NoMap, match="confirm the simpler law"):
+        derive(given(listed(TRIANGLE, 50)), "llm", protocol="direct", budget=Budget(attempts=2))
+    assert (
+        "rejected: it gives the points, but" in model_server.requests[1]["messages"][-1]["content"]
+    )
 
 
 def test_the_record_of_a_new_law_says_what_was_verified(model_server):

@@ -39,6 +39,8 @@ BODIES = [
     "return max([k % 7, n, 3]), min(a * b for a, b in zip((1, -2, 3), (k, n, 4, 5)))",
     "k = [k for k in (k, n)][0] + k\nreturn (m := k % 5) + m, (k, n, k, 2)[1:][::2][1]",
     "x = 0\nfor i, v in enumerate(range(k % 9, -4, -3), 2): x += i * v\nreturn x, k % 4 in {1, 2}",
+    "match k % 5:\n case 0 | 3: x = n\n case 1: return k, k\n case _: x = -n\n"
+    "match k % 2, n % 2:\n case (0, 1): x += 7\n case (1, 1) | (-1, 0): x *= 2\nreturn x, k",
     "if k % 5 == 4: return None\nreturn all([k, n - 2]), (k % 2, n % 2, 1).count(1)",
 ]
 
@@ -95,14 +97,16 @@ PLAIN = RIGHT["lower_triangle/isqrt"]
         PLAIN.replace("```", "~~~"),
         PLAIN.removesuffix("```"),
         f"Here it is: {PLAIN}",
+        "> " + PLAIN.replace("\n", "\n> "),
         f"def map(k, n): return 0, 0\n</think>\n{PLAIN}",
         f"```python\ndef map(k, n):\n    return 0, 0\n```\nWait, that is wrong.\n{PLAIN}",
         f"{PLAIN}\n```python\n>>> map(4, 3)\n(2, 1)\n```",
         f"{PLAIN}\n```c\nint map(int k) {{ return k; }}\n```",
         PLAIN.replace("map(index, n)", "index_to_point(index, size)")
         + "\n```\ndef rank(i, j): return 0\n```",
+        PLAIN.replace("map(", "map_to_2d(") + "\n```\ndef xy2d(i, j): return 0\n```",
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_the_layout_of_a_reply_does_not_matter(reply):
     read = read_map(find_code(reply), TRIANGLE)

@@ -119,6 +119,33 @@ def test_refusals(monkeypatch):
         assert "/v1/maps" in client.get("/openapi.json").json()["paths"]
 
 
+def test_budgets_reach_the_model(model_server):
+    model_server.script("no function")
+    asking = {"proposer": "llm", "protocol": "direct", "wait": 100}
+    with serving() as client:
+
+        def refusal(**budget):
+            model_server.requests.clear()
+            answer = client.post("/v1/maps", params=asking | budget, json=TRIANGLE.document())
+            assert answer.status_code == 422
+            return answer.json()["detail"], len(model_server.requests)
+
+        for budget, cause, asked in (
+            ({"attempts": 2}, "2 functions were rejected", 2),
+            ({"max_tokens": 100}, "budget of 100 tokens", 0),
+            ({"max_seconds": 1e-9}, "budget of 1e-09 s", 0),
+            ({"max_joules": 1e-12}, "budget of 1e-12 J", 1),
+            ({"attempts": 101}, "attempts: must be from 1 to 100", 0),
+            ({"max_seconds": "nan"}, "seconds must be a number above 0", 0),
+        ):
+            detail, questions = refusal(**budget)
+            assert (cause in detail, questions) == (True, asked), detail
+        options = ["--proposer=llm", "--protocol=direct", "--attempts=1", "--max-tokens=3000"]
+        done = snugmap("derive", "lower_triangle", *options, "--server", client.base_url)
+        assert (done.returncode, len(model_server.requests)) == (1, 1)
+        assert model_server.requests[0]["max_tokens"] < 3000
+
+
 def test_a_token_guards_the_api(monkeypatch):
     monkeypatch.setenv("SNUGMAP_TOKEN", "sesame")
     with serving() as client:

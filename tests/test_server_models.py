@@ -68,7 +68,12 @@ def test_a_url_as_people_type_it(model_server, typed, called):
 
 @pytest.mark.parametrize(
     "url",
-    ["localhost:1", "http://", "http://me:hunter/2@localhost", "http://me:12/hunter@localhost"],
+    [
+        "localhost:1",
+        "http://",
+        "http://me:hunter/2@localhost",
+        *(f"http://me:12{c}hunter@localhost" for c in "/?#"),
+    ],
 )
 def test_a_malformed_url_is_refused_unquoted(url):
     with pytest.raises(BadInput, match=r"^SNUGMAP_LLM_URL: must look like \S+11434/v1$"):
@@ -214,6 +219,12 @@ def test_secrets_reach_no_message_and_no_reply(model_server, model):
     told = str(refusal.value)
     assert "Basic ***" in told
     assert not any(s in told for s in ("hunter2", "opal", base64.b64encode(b"me:hunter2").decode()))
+
+    for secret, typed in (("opal-42", "//opal-42@"), ("op%2Fal%2B", "//")):
+        url = model_server.url.replace("//", typed) + "?key=op%2Fal%2B&key=other"
+        model_server.script((403, f"no access for {secret} or other"))
+        with pytest.raises(Unavailable, match=r"for \*\*\* or \*\*\*'"):
+            connected(url).ask(FREE)
 
 
 def test_a_placeholder_key_leaves_code_alone(model_server):

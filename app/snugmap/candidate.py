@@ -21,6 +21,7 @@ class Candidate:
     facts: dict[str, Any] = field(default_factory=dict)  # more for the record, such as the law
     notes: list[str] = field(default_factory=list)  # what was assumed
     targets: dict[str, str] = field(default_factory=dict)  # the source in other languages
+    credit: str = ""  # whose the code is, where the header says more than who proposed the map
 
     def map_function(self) -> str:
         start = (self.header.index if self.spec.law else self.header.rindex)(

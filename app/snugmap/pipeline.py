@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from snugmap.candidate import Candidate
-from snugmap.direct.road import CLEARLY_COSTLIER, verify_reply
+from snugmap.direct.road import verify_reply
 from snugmap.domain.points import shown_points
 from snugmap.errors import NoMap, Unavailable, Undecided
 from snugmap.propose.attempt import ACCEPTED, FAILED, REJECTED, UNUSED, Attempt, settle
@@ -18,6 +18,7 @@ from snugmap.run.energy import Energy
 from snugmap.verifier import Verified, Verifier
 
 MODEL_SECONDS = {"auto": 300, "llm": 1800}  # no new question is asked after this
+_CLEARLY_COSTLIER = 1.25
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class Pipeline:
                 raise candidate
             attempt.reply = candidate.map_function()
             proved = theirs is not None and theirs.proof.outcome == "proved"
-            if theirs and proved and theirs.candidate.cost <= CLEARLY_COSTLIER * candidate.cost:
+            if theirs and proved and theirs.candidate.cost <= _CLEARLY_COSTLIER * candidate.cost:
                 settle(
                     [attempt],
                     UNUSED,

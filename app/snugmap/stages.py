@@ -123,7 +123,7 @@ def _screen(domain: Domain, program: Program) -> None:
 
 
 def candidate(
-    spec: Spec, program: AnyProgram, protocol: str | None, proved: bool = True
+    spec: Spec, program: AnyProgram, protocol: str | None, proved: bool = True, credit: str = ""
 ) -> Candidate:
     """Renders a lowered program, unless its cost rules it out."""
     table = isinstance(program, TableProgram)
@@ -157,6 +157,7 @@ def candidate(
             "To regenerate the code, save the spec above and run: "
             + command.replace("--proposer llm", "--proposer solver"),
         ]
+    remarks[0] += credit and f" {credit}"
     statements = statements_in(formula.map) if formula else ()
     estimates = any(isinstance(s, Locate) and isinstance(s.method, Estimate) for s in statements)
     pushed = None
@@ -177,6 +178,7 @@ def candidate(
         targets=python_sources(spec, program, remarks)
         if isinstance(program, Program) and not spec.points
         else {},
+        credit=credit,
     )
 
 
@@ -196,7 +198,7 @@ def narrowed(spec: Spec, undecided: Candidate) -> Candidate | None:
         program = replace(program, parameters=ranges)
     else:
         return None
-    small = candidate(spec, program, undecided.protocol, False)
+    small = candidate(spec, program, undecided.protocol, False, undecided.credit)
     return replace(small, facts=undecided.facts, notes=undecided.notes)
 
 

@@ -55,6 +55,7 @@ def report(record: Record, as_json: bool) -> None:
         show(json.dumps(record, indent=2) + "\n")
         return
     author = f"{record['model']} ({record['protocol']})" if record["model"] else "the solver"
+    author += ", in the solver's code" * (record.get("code_by") == "solver")
     run, energy = record["enumeration"], record["energy"]
     place = f"the {run['backend'].upper()} ({run['device']})"
     cached = ", cached" if record["cached"] else ""

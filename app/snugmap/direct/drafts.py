@@ -19,6 +19,7 @@ class Known:
     indices: int  # on which the function, as written, was right
     caveats: list[str]
     notes: list[str] = field(default_factory=list)  # what a law of points assumes
+    is_limited: bool = False  # whether the function leaves its law beyond a width of word
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from snugmap.direct.native import Compiled, Integers
+from snugmap.direct.native import Compiled, Integers, stretches
 from snugmap.direct.reply import find_code, read_map
 from snugmap.domain.spec import Spec
 
@@ -25,9 +25,9 @@ def reply_points(reply: str, axes: int, count: int, seconds: float = 20) -> Inte
     points = np.full((count, axes), NO_POINT)
     with TemporaryDirectory() as folder:
         compiled = Compiled(function, Path(folder))
-        for start in range(0, count, _STRETCH):
+        for indices in stretches(count, _STRETCH):
             if time.monotonic() > deadline:
                 break
-            values, _, flagged = compiled(np.arange(start, min(count, start + _STRETCH)))
-            points[start : start + _STRETCH] = np.where(flagged[:, None], NO_POINT, values)
+            values, _, flagged = compiled(indices)
+            points[indices] = np.where(flagged[:, None], NO_POINT, values)
     return points

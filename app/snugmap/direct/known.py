@@ -4,15 +4,12 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from snugmap import stages
 from snugmap.candidate import Candidate
-from snugmap.check.findings import Case, Findings
 from snugmap.check.function import Function
-from snugmap.check.proof import prove_box
 from snugmap.direct.arithmetic import COUNT, Target, Unliftable
 from snugmap.direct.drafts import Known
 from snugmap.direct.lifting import lift
@@ -28,7 +25,7 @@ from snugmap.errors import NoMap
 from snugmap.ir import expr as ir
 from snugmap.ir.expr import Op
 from snugmap.ir.interpret import Values
-from snugmap.ir.prefix import AnyProgram, PrefixProgram
+from snugmap.ir.prefix import AnyProgram
 from snugmap.ir.program import (
     INDEX,
     MAX_COUNT,
@@ -37,21 +34,25 @@ from snugmap.ir.program import (
     Let,
     Program,
     coordinate_names,
-    parameter_names,
 )
 from snugmap.propose.prefix import prefix_program
 from snugmap.propose.solver import solve
-from snugmap.prove.verdict import Verdict
 from snugmap.run.bundle import Trial
 from snugmap.run.plan import plan
 from snugmap.run.plan_prefix import plan_prefix
 
 _WORD = 2**30  # a function of points that is right up to here has only assumed a width of word
 _SMALL_SIZES = 8  # that are sampled for lowering
+_FIRST_OF_LAW = 2**20  # indices, all of which are run
+_MODELS = "The code of `map` is the model's function, lowered, and the rest is the solver's."
+_SOLVERS = (
+    "All of this code is the solver's; the map's record says how far the model's function was "
+    "shown to give the same points."
+)
 
 
 def _written(
-    domain: AnyDomain, bits: int, write: Callable[[Shape, int], Program], whose: str
+    domain: AnyDomain, bits: int, write: Callable[[Shape, int], Program], credit: str
 ) -> Candidate:
     program: AnyProgram
     if isinstance(domain, PrefixDomain):
@@ -59,8 +60,7 @@ def _written(
     else:
         assert isinstance(domain, FormulaDomain)
         program, facts = lower(write(domain, bits)), {}
-    drafted = stages.candidate(domain.spec, program, f"direct; this code is {whose}")
-    return replace(drafted, protocol="direct", facts=facts)
+    return replace(stages.candidate(domain.spec, program, "direct", credit=credit), facts=facts)
 
 
 def _trials(domain: AnyDomain, bits: int) -> list[Trial]:
@@ -79,7 +79,7 @@ def draft(spec: Spec, bits: int, function: Function, folder: Path) -> Known:
     domain = any_domain_of(spec)
     if not isinstance(domain, FormulaDomain | PrefixDomain):
         raise NoMap("the geometry needs a table, so no formula alone maps it")
-    ours = _written(domain, bits, solve, "the solver's, for the same map")
+    ours = _written(domain, bits, solve, _SOLVERS)
     screen, trials = Screen(spec, function, ours.header, folder), _trials(domain, bits)
     for trial in (trial for trial in trials if trial.small):
         screen.run(trial)
@@ -88,6 +88,9 @@ def draft(spec: Spec, bits: int, function: Function, folder: Path) -> Known:
         screen.compiled, spec, [(tuple(t.size), t.count or 0) for t in widest if not t.small]
     )
     try:
+        if spec.points:
+            first = min(_FIRST_OF_LAW, ours.program.parameters[0][1])
+            screen.compare((first,), np.arange(first))
         for trial in (trial for trial in trials if not trial.small):
             screen.run(trial)
     except Departure as departure:
@@ -96,14 +99,8 @@ def draft(spec: Spec, bits: int, function: Function, folder: Path) -> Known:
         caveat = (
             f"the function has a limit of its own, which the law and the header do not: {departure}"
         )
-        return Known(
-            function,
-            ours,
-            None,
-            "the function does not cover the whole range",
-            screen.indices,
-            [caveat],
-        )
+        why = "the function does not cover the whole range"
+        return Known(function, ours, None, why, screen.indices, [caveat], is_limited=True)
     caveats = [
         f"as written, its floats round wrongly at large sizes, as at index {call.position}; "
         "they are read as exact numbers"
@@ -166,48 +163,8 @@ def _lowered(
         return program
 
     try:
-        return _written(domain, bits, write, "the model's function, lowered"), summaries[0]
+        return _written(domain, bits, write, _MODELS), summaries[0]
     except Unliftable as failure:
         return None, str(failure)
     except NoMap:
         return None, "one of the function's loops is not a search that a root can replace"
-
-
-def prove_lowered(known: Known) -> Verdict:
-    """Raises NoMap, where the proof fails at a call that the function does get wrong."""
-    assert known.theirs
-    spec = known.theirs.spec
-    verdict = stages.proof(spec, known.theirs.program)
-    _follow(known, [verdict.witness.get(name) for name in spec.parameters], verdict)
-    return verdict
-
-
-def prove_written(known: Known) -> Verdict:
-    """The proof of `check`, on the function as it stands. Raises NoMap as `prove_lowered` does."""
-    spec, program = known.ours.spec, known.ours.program
-    domain = any_domain_of(spec)
-    if isinstance(domain, PrefixDomain) and isinstance(program, PrefixProgram):
-        if not isinstance(domain.shape, FormulaDomain) or any(any(s.shift) for s in program.stages):
-            return Verdict("undecided", "the proof does not cover a law of this kind")
-        spec, program = domain.shape.spec, program.shape
-    most = MAX_COUNT[known.ours.program.bits]
-    case = Case(spec, known.function, program.bits, "", program.parameters, most, Path())
-    verdict = prove_box(case, Findings(case.limits), case.limits)
-    _follow(known, [verdict.witness.get(n) for n in parameter_names(len(spec.parameters))], verdict)
-    return verdict
-
-
-def _follow(known: Known, values: list[int | None], verdict: Verdict) -> None:
-    spec, index = known.ours.spec, verdict.witness.get(INDEX)
-    if index is None:
-        return
-    domain = any_domain_of(spec)
-    size = (index + 1,) if spec.law else tuple(value or 0 for value in values)
-    ranges = zip(size, known.ours.program.parameters, strict=True)
-    if not all(low <= value <= high for value, (low, high) in ranges) or not domain.allows(size):
-        return
-    if 0 <= index < domain.count(size) <= MAX_COUNT[known.ours.program.bits]:
-        with TemporaryDirectory() as folder:
-            Screen(spec, known.function, known.ours.header, Path(folder)).compare(
-                size, np.array([index])
-            )

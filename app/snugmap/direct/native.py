@@ -1,7 +1,7 @@
 """Runs a function that was read, or a header, on many inputs. The model's text is never run."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from snugmap.run.devices import Cpu, Kernels
 Integers = NDArray[np.int64]
 
 MAX_ROUNDS = 2**16  # of all the loops in one call
+_STRETCH = 2**18
 
 _PRELUDE = """\
 #include <math.h>
@@ -55,6 +56,11 @@ void snugmap_calls(const long long *job, const long long *in, long long *out,
     }}
 }}
 """
+
+
+def stretches(count: int, length: int = _STRETCH) -> Iterator[Integers]:
+    """Every index below a count, in arrays of a bounded size."""
+    return (np.arange(start, min(count, start + length)) for start in range(0, count, length))
 
 
 class _Buffer(NamedTuple):

@@ -81,8 +81,9 @@ def _probe(compiled: Compiled, count: int) -> _Probe:
             if far[row]
             else f", as index {indices[first[group[row]]]} does"
         )
-    if index < LEAST_COUNT:
-        raise NoMap(f"a law must give new points for {LEAST_COUNT:,} indices or more: {cause}")
+    least = _FIRST if far[row] and not flagged[row] else LEAST_COUNT
+    if index < least:
+        raise NoMap(f"a law must give new points for {least:,} indices or more: {cause}")
     return _Probe(
         int(indices[row - 1]) + 1, indices[:row], points[:row], [f"the function ends: {cause}"]
     )
@@ -117,7 +118,10 @@ def draft(spec: Spec, bits: int, code: Code, compiled: Compiled, count: int, fol
     for automaton in automata(lambda indices: compiled(indices).values, probe.reach):
         map_, rank = automaton.bodies(_POSITION, point)
         within = [row for row in rows if probe.indices[row] < automaton.count]
-        if _agrees(map_, [_POSITION.value], probe.indices[within, None], probe.points[within]):
+        is_whole = automaton.count >= len(spec.points)
+        if is_whole and _agrees(
+            map_, [_POSITION.value], probe.indices[within, None], probe.points[within]
+        ):
             if not automaton.is_exercised(len(spec.points)):
                 require_exercised(function, len(spec.points), later, searches)
             side = automaton.scale**automaton.levels

@@ -14,6 +14,7 @@ from snugmap.ir.program import INDEX, expressions_in
 from snugmap.propose.simplicity import MIN_POINTS
 
 _WATCHED = 200  # calls among the given points at each end, and as many in between
+_PASSING = "passing"
 
 
 def _constant_bits(function: Function) -> int:
@@ -35,13 +36,19 @@ def _constant_bits(function: Function) -> int:
 
 
 def _values(function: Function, indices: Iterable[int]) -> dict[tuple[Origin, str], set[Number]]:
-    """Up to two of the values that each operation takes, but for sums and products."""
+    """Up to two of the values that each operation takes, but for sums and products.
+
+    One that may give its operand back, as `abs` and `%` do, is also watched for whether it does.
+    """
     seen: dict[tuple[Origin, str], set[Number]] = defaultdict(set)
 
     def watch(node: Operation, args: Sequence[Number], value: Number) -> None:
         plain = node.op in (Op.ADD, Op.SUB, Op.CAST) or (node.op is Op.MUL and value)
-        if args and not plain and len(values := seen[node.origin, name_of(node)]) < 2:
+        name = name_of(node)
+        if args and not plain and len(values := seen[node.origin, name]) < 2:
             values.add(value)
+        if node.op is Op.ABS or name == "floormod":
+            seen[node.origin, _PASSING].add(value in args[:1])
 
     for index in indices:
         with suppress(TooLong):
@@ -71,8 +78,9 @@ def require_exercised(
     for (origin, name), values in _values(function, later).items():
         known = confirmed.get((origin, name), set())
         if len(known) == 1 and values - known and origin.line not in exact:
+            habit = "goes one way" if name == _PASSING else "has one value"
             raise NoMap(
                 f"it is fitted to the points, or they are too few for it: line {origin.line}: "
-                f"`{origin.text}` has one value on all {given:,} of them and others later, so "
+                f"`{origin.text}` {habit} on all {given:,} of them but not later, so "
                 "nothing confirms what it does there"
             )

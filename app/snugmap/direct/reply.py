@@ -23,7 +23,7 @@ MAX_REPLY = 2**21  # characters, reasoning included
 _MAX_BLOCKS = 40  # the last ones
 _FENCE = re.compile(r"[ \t>]*(?:```|~~~)|.*[:.*] *```(?:py|python3?) *$")
 _INVERSE = re.compile(
-    r"^_*(rank|inverse|encode|main|test|check|verify|demo)|to_?(index|rank|1d)$|2d$"
+    r"^_*(rank|inverse|encode|main|test|check|verify|demo)|to_?(index|rank|1d)$|xyz?2d$"
 )
 
 
@@ -92,6 +92,7 @@ def find_code(reply: str) -> Code:
     text = text.encode(errors="replace").decode()
     text = re.split(r"</think(?:ing)?>|\[/THINK\]|<\|channel\|>final<\|message\|>", text)[-1]
     text = re.split(r"<think(?:ing)?>", text)[0]
+    text = re.sub(r"(?m)^>( |$)", "", text)  # a quotation in Markdown
     fenced = list(_fenced(text))[-_MAX_BLOCKS:]
     raw = fenced if any("def " in block for block in fenced) else [text]
     if sum(map(len, raw)) > MAX_BYTES:

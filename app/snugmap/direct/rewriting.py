@@ -1,4 +1,4 @@
-"""Puts a reply's recursion, `try` and loops with `else` into forms that the reader takes."""
+"""Puts a reply's recursion, `try`, `match` and loops with `else` into forms that can be read."""
 
 import ast
 from copy import deepcopy
@@ -28,7 +28,7 @@ def rewritten(module: ast.Module) -> ast.Module:
     return ast.fix_missing_locations(result)
 
 
-def _placed(source: str, like: ast.stmt) -> list[ast.stmt]:
+def _placed(source: str, like: ast.AST) -> list[ast.stmt]:
     """Statements of our own, whose faults are reported at the line that they stand for."""
     module = ast.parse(source)
     for node in ast.walk(module):
@@ -64,6 +64,19 @@ def _recursing(body: list[ast.stmt], name: str, arity: int) -> int | None:
     return most
 
 
+def _alternatives(pattern: ast.pattern, subject: ast.expr) -> list[str] | None:
+    """The constants that a pattern matches, if that is all it does."""
+    parts = pattern.patterns if isinstance(pattern, ast.MatchOr) else [pattern]
+    constants = []
+    for part in parts:
+        is_tuple = isinstance(part, ast.MatchSequence) and isinstance(subject, ast.Tuple)
+        values = part.patterns if isinstance(part, ast.MatchSequence) and is_tuple else [part]
+        if not all(isinstance(value, ast.MatchValue) for value in values):
+            return None
+        constants.append(f"({', '.join(map(ast.unparse, values))}{',' * is_tuple})")
+    return constants
+
+
 class _Variant(ast.NodeTransformer):
     """`down` gives the next call's arguments, `base` ends the descent, and `up` has its result."""
 
@@ -93,6 +106,22 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         only_raise = all(isinstance(handler.body[-1], ast.Raise) for handler in node.handlers)
         return [*node.body, *node.orelse] if only_raise and not node.finalbody else node
+
+    def visit_Match(self, node: ast.Match) -> ast.AST | list[ast.stmt]:
+        self.generic_visit(node)
+        subject, chain = f"subject__{node.lineno}", []
+        for case in reversed(node.cases):
+            if ast.unparse(case.pattern) == "_" and not case.guard:
+                chain = case.body
+                continue
+            if case.guard or not (constants := _alternatives(case.pattern, node.subject)):
+                return node
+            test = " or ".join(f"{subject} == {constant}" for constant in constants)
+            (branch,) = _placed(f"if {test}: pass", case.pattern)
+            assert isinstance(branch, ast.If)
+            branch.body, branch.orelse, chain = case.body, chain, [branch]
+        target = ast.Name(subject, ast.Store())
+        return [ast.copy_location(ast.Assign([target], node.subject), node.subject), *chain]
 
     def _loop(self, node: ast.For | ast.While) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)

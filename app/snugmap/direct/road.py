@@ -11,9 +11,8 @@ from snugmap.isolate import Child
 from snugmap.prove.verdict import Verdict
 from snugmap.verifier import SECONDS, Run, Verified, Verifier
 
-CLEARLY_COSTLIER = 1.25
 _STEP_SECONDS, _PROOF_SECONDS = 180, 20
-_WRITTEN_SECONDS = 8  # for a proof that adds to the record, and cannot change the header
+_WRITTEN_SECONDS = 8  # for a proof that can refute the function, but cannot widen the range
 _FUNCTIONS = ("map", "rank", "contains")
 
 
@@ -49,38 +48,49 @@ def _reproduction(verifier: Verifier) -> list[str]:
 
 
 def _of_known(verifier: Verifier, known: Known) -> Verified:
-    """The function's own code is served if it is proved, and about as cheap as the solver's."""
+    """The solver's code stands in for a function only as far as the two are shown to agree.
+
+    Of points, the model gives the law, against which the header is proved whoever wrote its code.
+    """
+    points = verifier.spec.points
     verified = _reproduction(verifier)
-    verified.append(
-        f"the function, as written, is right on the {known.indices:,} indices that were run"
-    )
+    verified.append(f"the function, as written, is right on {known.indices:,} calls")
     unverified, served, why = [], known.ours, known.lowering
     verifier.progress("proving the model's function")
-    verdict = _proof(verifier, "known:prove_lowered", known) if known.theirs else None
-    if known.theirs and verdict and verdict.outcome == "proved":
-        verified.append("once lowered, it is proved right at every size")
-        unverified.append("the lines that lowering replaced or dropped were only run")
-        why = f"the function, lowered, costs {known.theirs.cost} against {known.ours.cost}"
-        if known.theirs.cost <= CLEARLY_COSTLIER * known.ours.cost:
+    if known.theirs:
+        lowered = _proof(verifier, "proofs:prove_lowered", known)
+        why = f"the function, lowered, is not proved ({lowered.claim})"
+        if lowered.outcome == "proved":
             served = known.theirs
+            verified.append("once lowered, it is proved right at every size")
+    own = served is known.theirs
+    seconds = _WRITTEN_SECONDS if own or points else _PROOF_SECONDS
+    written = _proof(verifier, "proofs:prove_written", known, seconds)
+    if written.outcome == "proved":
+        verified.append("the function, as written, is proved right at every size")
+    elif own:
+        unverified.append("the lines that lowering replaced or dropped were only run")
     else:
-        why = f"lowered, the function is not proved ({verdict.claim})" if verdict else why
-        verdict = _proof(verifier, "known:prove_written", known, _WRITTEN_SECONDS)
-        if verdict.outcome == "proved":
-            verified.append("the function, as written, is proved right at every size")
-        else:
-            unverified.append(f"the function is not proved on other indices: {verdict.claim}")
-    if verifier.spec.points:
+        unverified.append(f"the function is not proved on other indices: {written.claim}")
+    is_vouched = own or bool(points) or written.outcome == "proved"
+    if points:
         verified.append("the law was recognised from the function's own points")
-    own = f"the model's, {known.lowering}"
+    elif not is_vouched:
+        verifier.progress("the function is not proved; running it at every small size instead")
+        served = _call(verifier, "proofs:run_whole", known)
+        verified.append("it gives the header's point at every index of each size that init accepts")
     account = {
-        "map": own if served is known.theirs else f"snugmap's code for the same map, since {why}",
-        "rank": "snugmap's, as are init, contains and next",
+        "map": f"the model's, {known.lowering}" if own else f"the solver's code, since {why}",
+        "rank": "the solver's, as are init, contains and next",
         "verified": verified,
         "unverified": unverified + known.caveats,
     }
-    facts = served.facts | {"account": account}
-    return verifier.verify(replace(served, facts=facts, notes=known.notes + known.caveats))
+    facts = served.facts | {"code_by": "llm" if own else "solver", "account": account}
+    served = replace(served, facts=facts, notes=known.notes + known.caveats)
+    if is_vouched:
+        return verifier.verify(served)
+    run = verifier.run(served.header, served.pushed_header, served.program.parameters)
+    return Verified(served, written, run)
 
 
 def _of_novel(verifier: Verifier, novel: Novel) -> Verified:
@@ -113,6 +123,7 @@ def _of_novel(verifier: Verifier, novel: Novel) -> Verified:
         )
     facts = {
         "status": "inferred",
+        "code_by": "llm",
         "law": {"name": spec.name, "function": novel.code.text},
         "limits": {"count": [0, novel.count]},
         "proof": {"arithmetic": proved},

@@ -20,7 +20,8 @@ from snugmap.run.bundle import Trial
 
 MIDDLING = 2**28  # points, up to which a size shows what the loops cost before they grow
 _FEW_ROUNDS = 256
-_GROWTH = 8  # of the rounds from 2^26 points to 2^52: twice that of two nested digit loops
+_GROWTH = 8  # of the rounds from N points to N^2: twice that of two nested digit loops
+_RUNGS = (2**13, 2**16)  # values of N below which a walk with a cap or a guard still shows
 _FIRST, _SMALL_FIRST, _SCATTERED = 2**16, 2**11, 2**12
 _EXACT_FLOATS = 2**32  # from this index on, a fault that only rounding causes is forgiven
 _MAX_FORGIVEN = 2_000
@@ -88,14 +89,22 @@ def require_cheap(
     compiled: Compiled, spec: Spec, sizes: Sequence[tuple[tuple[int, ...], int]]
 ) -> None:
     """The cost verdict, from the rounds that the loops make. Each size comes with its count."""
-    worst = {False: (0, Call((), 0)), True: (0, Call((), 0))}
+    middling, large = [(0, Call((), 0))], [(0, Call((), 0))]
     for size, count in sizes:
-        indices = np.array([count - 1, count // 2, *scattered(count, 30)])
-        each = compiled(indices, size).rounds
-        found = int(each.max()), Call(size, int(indices[each.argmax()]))
-        worst[count > MIDDLING] = max(worst[count > MIDDLING], found)
-    rounds, call = max(worst.values())
-    if rounds > MAX_ROUNDS or rounds > max(_FEW_ROUNDS, _GROWTH * worst[False][0]):
+        ends = {count, *(min(count, rung**power) for rung in _RUNGS for power in (1, 2))}
+        picks = {index for end in ends for index in (end - 1, end // 2, *scattered(end, 30))}
+        indices = sorted(picks)
+        each = compiled(np.array(indices), size).rounds.tolist()
+        calls = (Call(size, index) for index in indices)
+        (large if count > MIDDLING else middling).extend(zip(each, calls, strict=True))
+
+    def below(end: int) -> tuple[int, Call]:
+        return max(found for found in middling + large if found[1].position < end)
+
+    growths = [(max(middling), max(middling + large)), *((below(n), below(n * n)) for n in _RUNGS)]
+    for (before, _), (rounds, call) in growths:
+        if rounds <= min(MAX_ROUNDS, max(_FEW_ROUNDS, _GROWTH * before)):
+            continue
         many = f"over {MAX_ROUNDS:,}" if rounds > MAX_ROUNDS else f"{rounds:,}"
         raise NoMap(
             f"its first points are right, but it is not O(1) or O(log N): {place_of(spec, call)} "
@@ -107,10 +116,13 @@ def require_cheap(
 class Screen:
     """Compares a function with a header of the same map. It can only reject."""
 
-    def __init__(self, spec: Spec, function: Function, header: str, folder: Path) -> None:
+    def __init__(
+        self, spec: Spec, function: Function, header: str, folder: Path, forgiving: bool = True
+    ) -> None:
         self.spec, self.function = spec, function
+        self._most_forgiven = _MAX_FORGIVEN if forgiving else 0
         self.compiled, self._header = Compiled(function, folder), Header(spec, header, folder)
-        self.indices = 0  # that have passed
+        self.indices = 0  # at which it is right as it stands
         self.forgiven: list[Call] = []  # right only if floats are exact
         self._nodes = {
             n for expression in expressions_in(function.body) for n in expression.nodes()
@@ -127,12 +139,13 @@ class Screen:
 
     def compare(self, size: tuple[int, ...], indices: Integers) -> None:
         """Raises Departure. The indices are in order."""
+        forgiven = len(self.forgiven)
         for part in np.split(indices, [64]):  # a loop that never ends is slow to give up on
             for row in self._suspects(size, part):
                 if not self._is_right(Call(size, int(part[row]))):
                     good = int(indices[indices < part[row]].max(initial=-1))
                     raise self._departure(self._earliest(size, good, int(part[row])))
-        self.indices += len(indices)
+        self.indices += len(indices) - (len(self.forgiven) - forgiven)
 
     def _suspects(self, size: tuple[int, ...], indices: Integers) -> Iterator[int]:
         got, _, flagged = self.compiled(indices, size)
@@ -153,7 +166,7 @@ class Screen:
             exact = Run(self.function.body, call.inputs(), self._nodes, most_steps=_ENDLESS_STEPS)
         except TooLong:
             return False
-        if large and exact.gives(expected) and len(self.forgiven) < _MAX_FORGIVEN:
+        if large and exact.gives(expected) and len(self.forgiven) < self._most_forgiven:
             self.forgiven.append(call)
             return True
         return False

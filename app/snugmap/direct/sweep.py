@@ -10,7 +10,7 @@ import numpy as np
 
 from snugmap.candidate import Candidate
 from snugmap.direct.drafts import Novel
-from snugmap.direct.native import Compiled, Header
+from snugmap.direct.native import Compiled, Header, stretches
 from snugmap.direct.screen import outcome
 from snugmap.domain.points import spelled
 from snugmap.domain.spec import Spec
@@ -27,7 +27,6 @@ from snugmap.prove.walk import Walker
 from snugmap.run.bundle import Bundle, Trial
 from snugmap.run.plan import WORKLOADS
 
-_STRETCH = 2**18
 _QUOTED, _ANCHORS = 100, 1_000  # of the given points
 
 
@@ -60,8 +59,7 @@ def compare(spec: Spec, novel: Novel) -> Candidate:
             Compiled(novel.function, Path(folder)),
             Header(spec, drafted.header, Path(folder)),
         )
-        for start in range(0, novel.count, _STRETCH):
-            indices = np.arange(start, min(novel.count, start + _STRETCH))
+        for indices in stretches(novel.count):
             (wanted, _, flagged), got = theirs(indices), ours(indices, [novel.count])
             if flagged.any() or not np.array_equal(wanted, got):
                 row = np.flatnonzero(flagged | (wanted != got).any(axis=1))[0]

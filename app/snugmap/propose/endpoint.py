@@ -1,11 +1,14 @@
 """The HTTP side of a model server: its address, its secrets, and what to do when it refuses."""
 
+import json
 import re
 import socket
 import time
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 import httpx
 
@@ -28,10 +31,20 @@ def _base_of(url: str) -> httpx.URL:
     """The message does not quote the URL, which may hold a password."""
     with suppress(httpx.InvalidURL):
         base = httpx.URL(url)
-        if base.scheme in ("http", "https") and base.host and "@" not in base.path:
+        stray = "@" in base.path + base.fragment + "".join(
+            base.params
+        )  # a password's `/`, `#`, `?`
+        if base.scheme in ("http", "https") and base.host and not stray:
             path = base.path.rstrip("/").removesuffix("/chat/completions")
             return base.copy_with(path=path or "/v1", fragment=None)
     raise BadInput("SNUGMAP_LLM_URL: must look like http://localhost:11434/v1")
+
+
+def _secrets_of(base: httpx.URL, key: str) -> set[str]:
+    """As they were given, and as a URL or JSON spells them. A lone user name is a token."""
+    plain = {key, base.password or base.username, *(v for _, v in base.params.multi_items())}
+    spellings = (str, quote_plus, partial(quote, safe=""), lambda text: json.dumps(text)[1:-1])
+    return {spell(secret) for secret in plain for spell in spellings}
 
 
 def _asked_pause(response: httpx.Response) -> float | None:
@@ -63,7 +76,7 @@ class Endpoint:
         host = self._base.host
         self.place = f"the model server at {self._base.netloc.decode()}"  # without any password
         self.is_local = is_loopback(host) or host in ("0.0.0.0", socket.gethostname())
-        self._secrets = {key, self._base.password, *self._base.params.values()}
+        self._secrets = _secrets_of(self._base, key)
 
     def open(self) -> None:
         self._client = httpx.Client(
