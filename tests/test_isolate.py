@@ -4,8 +4,10 @@ import sys
 import psutil
 import pytest
 
+from snugmap import hosted
 from snugmap.errors import Undecided
 from snugmap.isolate import Child
+from snugmap.run.energy import cpu_meter
 
 
 @pytest.mark.parametrize(
