@@ -5,11 +5,17 @@ from functools import cache
 
 from snugmap import stages
 from snugmap.domain.build import domain_of, smallest_size
+from snugmap.domain.spec import read_spec
 from snugmap.domain.tiling import tiled
 from snugmap.run.plan import plan
 from support import CATALOGUE, SPECS, brute_force
+from test_point_maps import LAWS as POINT_LAWS
 
-KNOWN = CATALOGUE | SPECS
+LAWS = {
+    f"law_{name}": read_spec({"name": f"law_{name}", "law": law})
+    for name, law in POINT_LAWS.items()
+}
+KNOWN = CATALOGUE | SPECS | LAWS
 NAMES = [*SPECS, "gasket_by_rows", "dilated_window", "wavefront", "eri_quartets", "lapack_band"]
 
 
@@ -27,6 +33,15 @@ def drafted(name, bits, tile=()):
 def case(name, bits, tile=()):
     """A small size by brute force, and the largest by points that isl or the definition gives."""
     spec, candidate = KNOWN[name], drafted(name, bits, tile)
+    if spec.law:
+        points = list(enumerate(spec.law.points(200)))
+        cases = [([count], count, points) for count in (200, candidate.program.stages[-1].reach)]
+        return candidate.targets | {
+            "name": name,
+            "kind": "Domain",
+            "axes": len(points[0][1]),
+            "cases": cases,
+        }
     axes, domain = len(spec.variables), domain_of(candidate.spec)
     size = [p + (2 if spec.cells or axes > 3 else 7) for p in smallest_size(domain_of(spec))]
     points = brute_force(spec, size, 40 if axes < 3 else 8 if axes < 5 else 3)

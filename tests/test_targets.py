@@ -13,7 +13,7 @@ from snugmap.direct.drafting import draft
 from snugmap.errors import BadInput, NoMap
 from snugmap.targets import check_python
 from support import ROOT, TRIANGLE, shape, snugmap
-from target_cases import KNOWN, NAMES, case, drafted
+from target_cases import KNOWN, LAWS, NAMES, case, drafted
 from target_support import check_arrays, imported, same_block_mask
 
 TILED = [("sliding_window", (3, 2)), ("hexagon", (4, 8))]
@@ -37,6 +37,19 @@ def test_integers_and_arrays_give_the_expected_points(name, tile, bits, tmp_path
 def test_a_models_map_is_printed_too(name):
     theirs = draft(TRIANGLE, 64, RIGHT[name], False).theirs
     check_python(TRIANGLE, 64, theirs.targets["python"], None, ())
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_a_law_is_printed_too(name, tmp_path):
+    bits = (32, 64)[list(LAWS).index(name) % 2]
+    expected, candidate = case(name, bits), drafted(name, bits)
+    check_python(candidate.spec, bits, expected["python"], None, ())
+    kind = imported(expected["python"], tmp_path / "law.py").Domain
+    check_arrays(kind, expected["cases"], np)
+    *inside, beyond = candidate.spec.law.points(8)
+    assert list(kind(count=7)) == inside
+    assert beyond not in kind(7)
+    assert kind(7).contains(*np.array([*inside, beyond]).T).tolist() == [True] * 7 + [False]
 
 
 def with_triton(check, cases, folder, interpreted):
@@ -67,12 +80,13 @@ def test_tritons_interpreter_gives_the_expected_points(tmp_path):
     names = "condensed_pairs tetrahedron menger odd diamond wedge prism gasket_by_rows eri_quartets"
     shapes = [*((name, ()) for name in names.split()), *TILED]
     cases = [(name, bits, tile) for name, tile in shapes for bits in (32, 64)]
+    cases += [("law_cross", 32, ()), ("law_bowl", 64, ())]
     with_triton("check_triton(expected, folder, 'cpu')", cases, tmp_path, True)
 
 
 def test_tritons_compiler_takes_the_modules(tmp_path):
     """Unlike the interpreter, it wants one type for a name, and makes a constant of a 1."""
-    cases = [("condensed_pairs", 64, ()), ("menger", 32, ()), ("sliding_window", 64, (3, 2))]
+    cases = [("condensed_pairs", 64, ()), ("law_cross", 32, ()), ("sliding_window", 64, (3, 2))]
     with_triton("assert all(compile_triton(expected, folder))", cases, tmp_path, False)
 
 
@@ -193,6 +207,11 @@ def test_compiled_attention_takes_a_long_block_mask(tmp_path, monkeypatch):
         lag = rows[:, None] - torch.arange(n)
         scores = (query[0, 0, rows] @ key[0, 0].T / 4).masked_fill((lag < 0) | (lag >= 70), -1e30)
         torch.testing.assert_close(ours[0, 0, rows], scores.softmax(-1) @ value[0, 0])
+
+
+def test_points_give_a_module():
+    points = [(x, y) for x in range(9) for y in range(x + 1)]
+    assert api.derive({"name": "rows", "points": points}).module().Domain(99).map(55) == (10, 0)
 
 
 def test_the_command_and_the_api_share_one_map():

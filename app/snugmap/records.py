@@ -46,8 +46,8 @@ def predates_targets(record: Record) -> bool:
 def why_only_c(record: Record) -> str:
     if predates_targets(record):
         return "version 0.1.0 derived it, so derive it again with --refresh, or refresh=True"
-    if "law" in record:
-        return "a map from points or a law is C only; `snugmap show` may print a spec with a size"
+    if is_novel(record):
+        return "a map whose law is a model's own function is C only"
     return "a map that needs a table, and the tiles of a fractal, are C only"
 
 

@@ -137,7 +137,7 @@ class Service:
             raise BadInput(f"lang: {lang} is not there for this map; {why_only_c(record)}")
         source, checked = targets[lang]
         if not checked:
-            verifier = Verifier(read_spec(record["spec"]), record["bits"], quiet)
+            verifier = Verifier(stored_spec(record), record["bits"], quiet)
             verifier.call(
                 "check_python",
                 record["bits"],

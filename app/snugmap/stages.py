@@ -175,9 +175,7 @@ def candidate(
         order,
         (static_cost(formula) if formula else 0) + (_SEARCH_COST if table else 0),
         verified_range(spec, program),
-        targets=python_sources(spec, program, remarks)
-        if isinstance(program, Program) and not spec.points
-        else {},
+        targets={} if isinstance(program, TableProgram) else python_sources(spec, program, remarks),
         credit=credit,
     )
 

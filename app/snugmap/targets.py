@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from snugmap.domain.build import FormulaDomain, domain_of
+from snugmap.domain.build import FormulaDomain, any_domain_of
+from snugmap.domain.prefix import PrefixDomain
 from snugmap.domain.spec import Spec
 from snugmap.domain.tiling import Tile, tiled
 from snugmap.errors import NoMap
 from snugmap.ir.program import Span
 from snugmap.run import plan
 from snugmap.run.bundle import Trial
+from snugmap.run.plan_prefix import plan_prefix
 
 _SMALL_SIZES, _FIRST_POINTS, _PLAIN_POINTS = 16, 48, 8
 
@@ -25,11 +27,14 @@ def check_python(
     parts = [(spec, module["Domain"], only)]
     parts += [(tiled(spec, tile), module["Tiles"], None)] if tile else []
     for part, kind, limits in parts:
-        domain = domain_of(part)
-        assert isinstance(domain, FormulaDomain)
-        trials = (
-            plan.plan_every_size(domain, limits) if limits else plan.plan(domain, bits)
-        ).trials
+        domain = any_domain_of(part)
+        if isinstance(domain, PrefixDomain):
+            trials = plan_prefix(domain, bits, limits[0][1] if limits else None).trials
+        else:
+            assert isinstance(domain, FormulaDomain)
+            trials = (
+                plan.plan_every_size(domain, limits) if limits else plan.plan(domain, bits)
+            ).trials
         small = [trial for trial in trials if trial.small]
         for trial in [
             *small[:: 1 + len(small) // _SMALL_SIZES],
@@ -39,7 +44,7 @@ def check_python(
                 raise NoMap(f"as Python, {part.name} at the size {trial.size}: {fault}")
 
 
-def _faults(domain: FormulaDomain, kind: type, trial: Trial) -> Iterator[str]:
+def _faults(domain: FormulaDomain | PrefixDomain, kind: type, trial: Trial) -> Iterator[str]:
     try:
         instance = kind(*trial.size)
     except ValueError:
