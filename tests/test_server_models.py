@@ -115,7 +115,7 @@ def test_a_model_that_reasons_gets_room_under_a_schema(model_server, model):
     def reasoner(request):
         if request["max_tokens"] < 500:
             return completion("", "length", reasoning="Well")
-        return completion('```json\n{"a": 1}\n```', reasoning="Well, 1")
+        return completion('Here:\n```json\n{"a": 1}\n```\nDone.', reasoning="Well, 1")
 
     model_server.answer = reasoner
     assert model.ask(BOUND) == Reply('{"a": 1}', 22, 14, False, "Well, 1")

@@ -7,6 +7,7 @@ from snugmap.errors import BadInput, NoMap, Unavailable
 from snugmap.pipeline import spent
 from snugmap.propose.attempt import REJECTED, Attempt, settle
 from snugmap.propose.interview import Interview
+from snugmap.propose.model import NO_MODEL
 from snugmap.propose.words import bracketed, left_out, name_for, question, read_draft, related, tidy
 from snugmap.service import Service
 from snugmap.store.journal import Journal
@@ -23,9 +24,7 @@ def draft_spec(service: Service, typed: str, progress: Progress = quiet) -> Draf
     """Stores the attempts, and nothing else: no map is derived."""
     words = tidy(typed)
     if (model := service.model) is None:
-        raise Unavailable(
-            "no model: install the `model` extra, or set SNUGMAP_LLM_URL and SNUGMAP_LLM_MODEL"
-        )
+        raise Unavailable(NO_MODEL)
     journal = Journal(service.engine, {"name": name_for(words), "description": words}, None)
 
     def noting(stage: str | None) -> None:

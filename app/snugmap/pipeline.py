@@ -11,7 +11,7 @@ from snugmap.propose.attempt import ACCEPTED, FAILED, REJECTED, UNUSED, Attempt,
 from snugmap.propose.direct import converse
 from snugmap.propose.guided import guided_law
 from snugmap.propose.interview import Interview
-from snugmap.propose.model import Model
+from snugmap.propose.model import NO_MODEL, Model
 from snugmap.propose.questions import Law
 from snugmap.request import Request
 from snugmap.run.energy import Energy
@@ -61,9 +61,7 @@ class Pipeline:
     def derive(self, model: Model | None, known: Inquiry | None = None) -> Derivation:
         proposer = self.request.proposer
         if proposer == "llm" and model is None:
-            raise Unavailable(
-                "no model: install the `model` extra, or set SNUGMAP_LLM_URL and SNUGMAP_LLM_MODEL"
-            )
+            raise Unavailable(NO_MODEL)
         if proposer == "auto" and model is None:
             self._note("no model is installed or configured, so the solver is used")
         theirs, inquiry, shared = None, None, False

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from snugmap.errors import Unavailable
 from snugmap.run.energy import Energy, Meter
 
+NO_MODEL = "no model: install the `model` extra, or set SNUGMAP_LLM_URL and SNUGMAP_LLM_MODEL"
+
 Message = Mapping[str, str]  # role and content
 
 

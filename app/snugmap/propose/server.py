@@ -67,7 +67,7 @@ class ServerModel:
         except Overflow:  # vLLM refuses a limit beyond its context, and without one fills it
             response = self._endpoint.complete(body, deadline)
         reply = self._read(response)
-        fenced = question.schema and re.fullmatch(r"(?s)```(?:json)?(.*)```", reply.text.strip())
+        fenced = question.schema and re.search(r"(?s)```(?:json)?(.*?)```", reply.text)
         return replace(reply, text=fenced[1].strip()) if fenced else reply
 
     def _read(self, response: httpx.Response) -> Reply:
