@@ -126,7 +126,7 @@ def _needs_torch():
 @exported("target_sliding_window_tiles")
 @pytest.mark.parametrize("tokens", [4000, 2**19])
 def test_flex_attention_takes_the_block_mask(gpu, path, tokens, tmp_path):
-    """The longer mask is cut short. Its last queries are compared with dense attention."""
+    """The longer mask is of overlapping views. Its last queries are compared with dense ones."""
     torch = _needs_torch()
     from torch.nn.attention.flex_attention import flex_attention
 
