@@ -140,6 +140,25 @@ def test_a_wrong_module_is_not_served(old, new):
         check_python(TRIANGLE, 64, source.replace(old, new), None, ())
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def _full(self, q, v):", "def _full(self, q, v):\n        q += 1"),
+        ("def _column_span(self, q, v):", "def _column_span(self, q, v):\n        return 2**30"),
+    ],
+)
+def test_a_module_with_wrong_tiles_is_not_served(old, new):
+    source = "\n\n".join(drafted("sliding_window", 64, t).targets["python"] for t in ((), (3, 2)))
+    with pytest.raises(NoMap, match="cells"):
+        check_python(KNOWN["sliding_window"], 64, source.replace(old, new), None, (3, 2))
+
+
+def test_the_manuals_example_gives_what_it_says(tmp_path):
+    module = imported(drafted("condensed_pairs", 64).targets["python"], tmp_path / "pairs.py")
+    point = module.Domain(n=100_000).map(4_000_000_000)
+    assert f"domain.map(4_000_000_000)  # {point}" in (ROOT / "docs/python.md").read_text()
+
+
 def tiles_of(name, tile, folder):
     parts = (drafted(name, 64, each).targets["python"] for each in ((), tile))
     return imported("\n\n".join(parts), folder / "mask.py").Tiles

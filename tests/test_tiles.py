@@ -23,6 +23,7 @@ from snugmap.propose.solver import solve
 from snugmap.prove.proof import prove
 from snugmap.run.devices import Cpu
 from snugmap.run.enumeration import Mismatch, enumerate_bundle
+from snugmap.verifier import Verifier, quiet
 from support import SPECS, brute_force, bundle, derive, header, lowered, run_c, service, snugmap
 from table_support import SANITIZED
 from target_cases import KNOWN, brute_tiles, drafted
@@ -250,11 +251,16 @@ def test_nvrtc_takes_headers_with_tiles():
     assert "carpet_tiles_kernel" in nvrtc_compile(side_by_side())
 
 
-def test_a_withdrawn_map_takes_its_tiles_with_it():
+def test_a_map_that_fails_is_withdrawn_with_and_without_its_tiles(monkeypatch):
+    def failing(*_):
+        raise NoMap("at index 5")
+
     record = derive(SPECS["constant"], tile=(4, 2))
-    service().maps.withdraw(record["tiles"]["of"], "on the GPU")
+    monkeypatch.setattr(Verifier, "run", failing)
     with pytest.raises(NoMap, match="withdrawn"):
-        derive(SPECS["constant"], tile=(4, 2))
+        service().verify(record["id"], quiet, False, False, cpu_only=True)
+    with pytest.raises(NoMap, match="withdrawn"):
+        derive(SPECS["constant"])
 
 
 def test_a_tiled_map_is_stored_and_verified_again():

@@ -180,19 +180,25 @@ class Service:
         verifier = Verifier(stored_spec(record), record["bits"], progress)
         verifier.choose_device(require_gpu, exhaustive, cpu_only)
         progress(f"enumerating it on the {verifier.backend.upper()}")
+        suspect = record["tiles"]["of"] if "tiles" in record else map_id
         try:
             run = self._rerun(verifier, record)
+            suspect = map_id
+            if tile := tile_of(record):
+                tiles = tile_verifier(verifier, tile).run(*self._sources(map_id), None)
+                run = with_tiles(run, tiles)
         except NoMap as fault:
-            self.maps.withdraw(map_id, f"on the {verifier.backend.upper()} {fault}")
+            self.maps.withdraw(suspect, f"on the {verifier.backend.upper()} {fault}")
         else:
             self.maps.add_run(map_id, asdict(run))
         return self.maps.get(map_id)
 
+    def _sources(self, map_id: str) -> tuple[str, str | None]:
+        return self.maps.source(map_id), self.maps.pushed_source(map_id)
+
     def _rerun(self, verifier: Verifier, record: Record) -> Run:
-        sources = self.maps.source(record["id"]), self.maps.pushed_source(record["id"])
+        """Of the points' map, without any tiles."""
+        sources = self._sources(record["id"])
         if is_novel(record):
             return run_novel(verifier, record, *sources)
-        run = verifier.run(*sources, unproved_range(record))
-        if tile := tile_of(record):
-            return with_tiles(run, tile_verifier(verifier, tile).run(*sources, None))
-        return run
+        return verifier.run(*sources, unproved_range(record))

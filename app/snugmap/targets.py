@@ -1,6 +1,7 @@
 """Runs a map's Python source against its spec, before it is first served. It runs in a child."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from snugmap.run import plan
 from snugmap.run.bundle import Trial
 from snugmap.run.plan_prefix import plan_prefix
 
+_Printed = FormulaDomain | PrefixDomain
+
 _SMALL_SIZES, _FIRST_POINTS, _PLAIN_POINTS = 16, 48, 8
 
 
@@ -28,27 +31,50 @@ def check_python(
     parts += [(tiled(spec, tile), module["Tiles"], None)] if tile else []
     for part, kind, limits in parts:
         domain = any_domain_of(part)
-        if isinstance(domain, PrefixDomain):
-            trials = plan_prefix(domain, bits, limits[0][1] if limits else None).trials
-        else:
-            assert isinstance(domain, FormulaDomain)
-            trials = (
-                plan.plan_every_size(domain, limits) if limits else plan.plan(domain, bits)
-            ).trials
-        small = [trial for trial in trials if trial.small]
-        for trial in [
-            *small[:: 1 + len(small) // _SMALL_SIZES],
-            *(t for t in trials if not t.small),
-        ]:
-            for fault in _faults(domain, kind, trial):
+        assert isinstance(domain, _Printed)
+        for trial in _trials(domain, bits, limits):
+            instance = _instance(kind, trial)
+            faults = _faults(domain, instance, trial)
+            if part.tile and instance and (points := _instance(module["Domain"], trial)):
+                faults = chain(faults, _tile_faults(instance, points, trial.small))
+            for fault in faults:
                 raise NoMap(f"as Python, {part.name} at the size {trial.size}: {fault}")
 
 
-def _faults(domain: FormulaDomain | PrefixDomain, kind: type, trial: Trial) -> Iterator[str]:
+def _trials(domain: _Printed, bits: int, only: Sequence[Span] | None) -> list[Trial]:
+    if isinstance(domain, PrefixDomain):
+        trials = plan_prefix(domain, bits, only[0][1] if only else None).trials
+    else:
+        trials = (plan.plan_every_size(domain, only) if only else plan.plan(domain, bits)).trials
+    small = [trial for trial in trials if trial.small]
+    return [*small[:: 1 + len(small) // _SMALL_SIZES], *(t for t in trials if not t.small)]
+
+
+def _instance(kind: type, trial: Trial) -> Any:
     try:
-        instance = kind(*trial.size)
+        return kind(*trial.size)
     except ValueError:
-        instance = None
+        return None
+
+
+def _tile_faults(tiles: Any, points: Any, small: bool) -> Iterator[str]:
+    """Counts the cells of some tiles, and of the tile after each along the last axis."""
+    cells = np.indices(tiles.shape, sparse=True)
+    for index in range(0, tiles.count, 1 + tiles.count // _PLAIN_POINTS):
+        *line, last = tiles.map(index)
+        for tile in ((*line, last), (*line, last + 1)):
+            axes = zip(tile, tiles.shape, cells, strict=True)
+            held = points.contains(*(at * side + offsets for at, side, offsets in axes))
+            if (tiles.contains(*tile), tiles.full(*tile)) != (held.any(), held.all()):
+                yield "a tile is not empty, partial or full as its cells are"
+            if small and len(tile) == 2:
+                for ranges, at in ((tiles.row(tile[0]), tile[1]), (tiles.column(tile[1]), tile[0])):
+                    kinds = [each.full for each in ranges if each.first <= at < each.end]
+                    if kinds != [held.all()] * int(held.any()):
+                        yield "a range disagrees with the cells of one of its tiles"
+
+
+def _faults(domain: _Printed, instance: Any, trial: Trial) -> Iterator[str]:
     if (None if instance is None else instance.count) != trial.count:
         yield "the count is wrong"
     if not instance:

@@ -20,7 +20,7 @@ def verified_tiles(verifier: Verifier, tile: Tile) -> Verified:
     verifier.progress("solving for the tiles")
     candidate: Candidate | NoMap = tiles.call("draft", verifier.bits, None)[0]
     if isinstance(candidate, NoMap):
-        raise NoMap(f"no map was found for the tiles: {candidate}")
+        raise NoMap(f"no map was found for tiles of these sides: {candidate}")
     return tiles.verify(candidate)
 
 
