@@ -23,7 +23,7 @@ _SUITES = {"paper": "The paper's domains", "fresh": "Generated domains"}
 def plots(rows: Sequence[Record]) -> dict[str, bytes]:
     """PNG files, by name."""
     estimated = any(row["energy_method"] == "estimated" for row in rows)
-    costs = _COSTS | ({"joules": "Joules a trial (~ estimated)"} if estimated else {})
+    costs = _COSTS | ({"joules": "Joules (~ estimated)"} if estimated else {})
     return {"accuracy.png": _figure(rows, _SHARES), "cost.png": _figure(rows, costs)}
 
 
@@ -68,7 +68,9 @@ def _bars(panel: Axes, rows: Sequence[Record], measure: str, colours: dict[str, 
             bar = panel.bar(place, value, width, color=colours[label(row)])
             mark = "~" * (measure == "joules" and row["energy_method"] == "estimated")
             text = f"{value:.0f}" if value >= 10 or not value else f"{value:.1f}"
-            panel.bar_label(bar, [mark + ("<0.1" if 0 < value < 0.1 else text)], fontsize=7)
+            panel.bar_label(
+                bar, ["<0.1" if 0 < value < 0.1 and not mark else mark + text], fontsize=7
+            )
     panel.set_xticks(range(len(counts)), [f"{count} points" for count in counts])
     panel.set_xlim(-0.5, len(counts) - 0.5)
     panel.spines[["top", "right"]].set_visible(False)
