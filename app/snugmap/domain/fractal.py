@@ -34,13 +34,13 @@ def top_level(cells: Sequence[Cell], scale: int, bits: int, magnitude: int = MAX
     return level
 
 
-def digits_a_step(base: int, levels: int, scale: int = 1, axes: int = 1) -> int:
+def digits_a_step(base: int, levels: int, scale: int = 1, axes: int = 1, entries: int = MAX_TABLE) -> int:
     """As few digits as give the fewest steps that the table limit allows.
 
     An entry that holds a point, of this scale and with this many axes, must fit 32 bits.
     """
     fitting = (n for n in range(13) if (scale**n - 1).bit_length() * axes <= 32)
-    most = max(1, *(digits for digits in fitting if base**digits <= MAX_TABLE))
+    most = max(1, *(digits for digits in fitting if base**digits <= entries))
     return math.ceil(max(levels, 1) / math.ceil(max(levels, 1) / most))
 
 

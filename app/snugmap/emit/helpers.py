@@ -47,6 +47,19 @@ SNUGMAP_INLINE float $_divide_f32(float a, float b) {
 #endif
 }"""
 
+_SCALED_F32 = """\
+// x * factor. A CPU's vectors convert only signed integers, so there the top bit is added apart.
+SNUGMAP_INLINE float $_scaled_f32(unsigned x, float factor) {
+#ifdef __CUDA_ARCH__
+    return (float)x * factor;
+#else
+    union { float real; int bits; } top;
+    top.real = 4294967296.0f * factor;
+    top.bits &= (int)x >> 31;
+    return (float)(int)x * factor + top.real;
+#endif
+}"""
+
 _CHOOSE2_U32 = """\
 // C(t, 2) modulo 2^32. A CPU's vectors stay in 32 bits by halving the even factor.
 SNUGMAP_INLINE unsigned $_choose2_u32(int t) {{
@@ -272,6 +285,9 @@ class Helpers:
 
     def divide(self) -> str:
         return self._define("$_divide_f32", _DIVIDE_F32)
+
+    def scaled(self) -> str:
+        return self._define("$_scaled_f32", _SCALED_F32)
 
     def to_double(self) -> str:
         return self._define("$_to_double", _TO_DOUBLE)

@@ -52,6 +52,11 @@ def indented(lines: Sequence[str] | Iterator[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
+def _scales_unsigned(product: Expr) -> bool:
+    value, factor = product.args
+    return value.op is Op.CAST and value.args[0].type is Type.U32 and factor.op is Op.CONST
+
+
 class Renderer:
     reserved: tuple[str, ...] = ("domain", "point", "count")
 
@@ -118,6 +123,9 @@ class Renderer:
                 return self._call(self.helpers.table(node.value, node.type), node)
             case Op.MIN | Op.MAX | Op.ABS:
                 return self._call(self.helpers.arithmetic(node.op, node.type), node)
+            case Op.MUL if node.type is Type.F32 and _scales_unsigned(node):
+                operands = f"{self.expr(args[0].args[0])}, {self.expr(args[1])}"
+                return f"{self.helpers.scaled()}({operands})", _UNARY
             case Op.DIV if node.type is Type.F32:
                 return self._call(self.helpers.divide(), node)
             case Op.DIV | Op.MOD if node.type.signed:

@@ -16,6 +16,7 @@ _GATHER = 8  # clocks to load two bodies that do not follow the last two
 # A core of recent years: these rank schedules, and do not predict seconds closely.
 _HERTZ, _ISSUE, _LANES, _BYTES_A_SECOND = 3e9, 3, 8, 2e10
 _LOOP_CLOCKS = 25  # to enter and leave a vectorised loop
+_UNEVEN = 0.1  # of a chunk, by which cores are taken to finish apart
 _PAGE = 4096  # bytes: a prefetcher starts anew on each
 
 
@@ -41,6 +42,7 @@ def cpu_estimate(problem: Problem, configuration: Configuration) -> Estimate:
         instructions = work + problem.map_cost
         clocks = instructions / _ISSUE / _LANES + gather + _LOOP_CLOCKS / share
     longest = math.ceil(problem.count / share / cores()) * share  # of the cores' parts
+    longest += math.ceil(_UNEVEN * share)
     times = {"instruction issue": min(longest, problem.count) * clocks / _HERTZ}
     if WORKLOADS[problem.workload].stores:
         stretch = 4 * (schedule.tile[-1] if schedule.tile else share)
