@@ -66,6 +66,18 @@ SNUGMAP_INLINE float condensed_pairs_sqrt_f32(float x) {
 #endif
 }
 
+// x * factor. A CPU's vectors convert only signed integers, so there the top bit is added apart.
+SNUGMAP_INLINE float condensed_pairs_scaled_f32(unsigned x, float factor) {
+#ifdef __CUDA_ARCH__
+    return (float)x * factor;
+#else
+    union { float real; int bits; } top;
+    top.real = 4294967296.0f * factor;
+    top.bits &= (int)x >> 31;
+    return (float)(int)x * factor + top.real;
+#endif
+}
+
 // False, with a count of 0, outside the verified range. An empty size is valid.
 SNUGMAP_INLINE bool condensed_pairs_init(condensed_pairs_domain *domain, long long n) {
     domain->count = 0;
@@ -81,7 +93,7 @@ SNUGMAP_INLINE bool condensed_pairs_init(condensed_pairs_domain *domain, long lo
 // The point at an index below domain->count.
 SNUGMAP_INLINE condensed_pairs_point condensed_pairs_map(const condensed_pairs_domain *domain, condensed_pairs_index index) {
     const unsigned i_position = domain->count - 1u - index;
-    const int i_guess = (int)condensed_pairs_sqrt_f32((float)i_position * 2.0f);  // exact, or 1 over
+    const int i_guess = (int)condensed_pairs_sqrt_f32(condensed_pairs_scaled_f32(i_position, 2.0f));  // exact, or 1 over
     const int i_past = (int)(i_position - condensed_pairs_choose2_u32(i_guess + 1));
     const int i_slab = i_guess + (i_past >> 31);
     const int i_into = i_past + ((i_past >> 31) & i_guess);

@@ -82,6 +82,18 @@ SNUGMAP_INLINE float tetrahedron_cbrt_f32(float x) {
 #endif
 }
 
+// x * factor. A CPU's vectors convert only signed integers, so there the top bit is added apart.
+SNUGMAP_INLINE float tetrahedron_scaled_f32(unsigned x, float factor) {
+#ifdef __CUDA_ARCH__
+    return (float)x * factor;
+#else
+    union { float real; int bits; } top;
+    top.real = 4294967296.0f * factor;
+    top.bits &= (int)x >> 31;
+    return (float)(int)x * factor + top.real;
+#endif
+}
+
 // C(t, 2) modulo 2^32. A CPU's vectors stay in 32 bits by halving the even factor.
 SNUGMAP_INLINE unsigned tetrahedron_choose2_u32(int t) {
 #ifdef __CUDA_ARCH__
@@ -148,7 +160,7 @@ SNUGMAP_INLINE tetrahedron_point tetrahedron_map(const tetrahedron_domain *domai
     int k_result;
     if (domain->count <= 4294967295ull) {
         const unsigned i_position = (unsigned)index;
-        const int i_guess = (int)(tetrahedron_cbrt_f32((float)i_position * 6.0f) - 0.25f);  // exact, or 1 over
+        const int i_guess = (int)(tetrahedron_cbrt_f32(tetrahedron_scaled_f32(i_position, 6.0f)) - 0.25f);  // exact, or 1 over
         const int i_past = (int)(i_position - tetrahedron_choose3_u32(i_guess + 2));
         const int i = i_guess + (i_past >> 31);
         const int i_rest = (int)((unsigned)i_past + ((unsigned)(i_past >> 31) & tetrahedron_choose2_u32(i_guess + 1)));

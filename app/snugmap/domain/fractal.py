@@ -34,7 +34,9 @@ def top_level(cells: Sequence[Cell], scale: int, bits: int, magnitude: int = MAX
     return level
 
 
-def digits_a_step(base: int, levels: int, scale: int = 1, axes: int = 1, entries: int = MAX_TABLE) -> int:
+def digits_a_step(
+    base: int, levels: int, scale: int = 1, axes: int = 1, entries: int = MAX_TABLE
+) -> int:
     """As few digits as give the fewest steps that the table limit allows.
 
     An entry that holds a point, of this scale and with this many axes, must fit 32 bits.

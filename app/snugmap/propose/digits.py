@@ -23,7 +23,9 @@ class DigitWriter:
         self.top, self.narrow_top = domain.top(bits), domain.top(32)
         self.reach = [max(axis) * self._ones(self.top) for axis in zip(*cells, strict=True)]
 
-        self.map_step = digits_a_step(self.base, self.narrow_top, scale, len(self.axes), _MAP_ENTRIES)
+        self.map_step = digits_a_step(
+            self.base, self.narrow_top, scale, len(self.axes), _MAP_ENTRIES
+        )
         # So many entries are added up while their coordinates are still packed into one word.
         steps = range(1, math.ceil(max(1, self.narrow_top) / self.map_step) + 1)
         bits_for = {n: (scale ** (n * self.map_step) - 1).bit_length() for n in steps}
