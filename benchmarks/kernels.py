@@ -16,6 +16,7 @@ from snugmap.bench.measure import run_suite
 from snugmap.bench.sources import OURS
 from snugmap.bench.suite import Suite
 from snugmap.run.devices import Cpu, Gpu
+from snugmap.run.enumeration import enumerate_bundle
 from snugmap.tune.cards import card_of
 from snugmap.tune.choose import compiled, rank, space
 from snugmap.tune.machine_code import compile_for
@@ -96,6 +97,9 @@ def compare(folder, device):
         ["Workload", "Geometry", f"`map`, {unit} a point", *kinds], sorted(rows, key=lambda r: r[0])
     )
     print(f"Map only, against the published maps: {geometric_mean(gains):.2f}x (geometric mean)\n")
+    triangle = Suite.from_json((folder / f"suite_{PAPER[0]}.json").read_text())
+    run = enumerate_bundle(triangle.bundle, device, True)
+    print(f"Enumerating {run['indices']:,} indices of the triangle: {run['seconds']:.3f} s\n")
     first = results[PAPER[0]]
     print(f"{PAPER[0]}, `write`. Idle: {first['idle_watts']} W\n")
     entries = first["workloads"]["write"]["entries"]
