@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -35,8 +36,16 @@ class FakeServer(ThreadingHTTPServer):
         self.answer = diligent
         self.models = ["scripted"]
 
-    def script(self, *replies):
-        self.answer = lambda _: replies[min(len(self.requests), len(replies)) - 1]
+    def script(self, *replies, busy_seconds=0):
+        """A meter of the machine's CPU time moves only every 10 ms, so it needs a busy server."""
+
+        def answer(_):
+            end = time.thread_time() + busy_seconds
+            while time.thread_time() < end:
+                pass
+            return replies[min(len(self.requests), len(replies)) - 1]
+
+        self.answer = answer
 
     def handle_error(self, *_):
         """A client that hangs up is part of some tests."""

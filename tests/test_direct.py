@@ -185,7 +185,7 @@ def test_a_fault_in_lines_that_lowering_replaces_is_found(model_server):
     ],
 )
 def test_a_budget_ends_the_conversation(model_server, budget, asked, message):
-    model_server.script(WRONG)
+    model_server.script(WRONG, busy_seconds=0.1)
     with pytest.raises(NoMap, match=message):
         derive(TRIANGLE, "llm", protocol="direct", budget=budget)
     assert len(model_server.requests) == asked

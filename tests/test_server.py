@@ -120,7 +120,7 @@ def test_refusals(monkeypatch):
 
 
 def test_budgets_reach_the_model(model_server):
-    model_server.script("no function")
+    model_server.script("no function", busy_seconds=0.1)
     asking = {"proposer": "llm", "protocol": "direct", "wait": 100}
     with serving() as client:
 
