@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from snugmap.errors import BadInput
-from snugmap.records import stored_spec
+from snugmap.records import predates_targets, stored_spec
 from snugmap.service import Service
 from snugmap.store.record import Record
 from snugmap.store.tables import now
@@ -20,13 +20,13 @@ Wishes = Mapping[str, Sequence[int]]
 def _suite(
     service: Service, record: Record, verifier: Verifier, workloads: Sequence[str], wishes: Wishes
 ) -> Any:
-    header = service.maps.source(record["id"])
-    if f" {record['name']}_first_strip(" not in header:
+    if predates_targets(record):
         raise BadInput("version 0.1.0 derived this map; derive it again with --refresh")
     if record["status"] == "enumerated" or (verifier.spec.points and not verifier.spec.law):
         raise BadInput(
             "only a map that is proved, or inferred with a law, can be timed at large sizes"
         )
+    header = service.maps.source(record["id"])
     bundle = verifier.call("bundle", record["bits"], header, None, None)
     source = service.maps.source(record["id"], with_kernel=True)
     return verifier.call("suite", source, bundle, workloads, wishes)

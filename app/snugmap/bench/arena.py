@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from snugmap.bench.schedules import Schedule
-from snugmap.bench.sources import BOX_BLOCK, Box, Sources, volume
+from snugmap.bench.sources import BOX_BLOCK, Box, Sources
 from snugmap.bench.suite import Method, Suite
 from snugmap.bench.workloads import SCATTERED, WORKLOADS
 from snugmap.errors import BadInput, Unavailable
-from snugmap.run.bundle import Trial
+from snugmap.run.bundle import Trial, volume
 from snugmap.run.devices import BLOCK, Device, Kernels, Launch, cores
 from snugmap.run.tables import DOMAIN_WORDS, fill_domain
 

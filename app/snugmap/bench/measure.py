@@ -12,11 +12,11 @@ import numpy
 
 from snugmap.bench.arena import MAX_POINTS, Arena, Bout, median_seconds
 from snugmap.bench.schedules import Schedule
-from snugmap.bench.sources import OURS, volume
+from snugmap.bench.sources import OURS
 from snugmap.bench.suite import Method, Suite
 from snugmap.bench.workloads import WORKLOADS
 from snugmap.errors import BadInput, Unavailable
-from snugmap.run.bundle import Trial
+from snugmap.run.bundle import Trial, volume
 from snugmap.run.devices import Cpu, Device, Gpu, Launch
 from snugmap.run.execution import idle_watts, sustained
 

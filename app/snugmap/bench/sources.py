@@ -120,10 +120,6 @@ SNUGMAP_TASK(snugmap_fill_{name}) {{
 """
 
 
-def volume(box: Box) -> int:
-    return math.prod(high - low + 1 for low, high in box)
-
-
 @dataclass(frozen=True)
 class Sources:
     name: str

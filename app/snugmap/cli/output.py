@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+from snugmap.domain.tiling import tile_text
 from snugmap.errors import BadInput, Unavailable
 from snugmap.store.record import Record
 
@@ -72,7 +73,7 @@ def report(record: Record, as_json: bool) -> None:
             say(f"  {key:12}{line}")
     say(f"  range       {record['range']}")
     if tiles := record.get("tiles"):
-        shape = "x".join(map(str, tiles["shape"]))
+        shape = tile_text(tiles["shape"])
         say(f"  tiles       {shape}, proved, {tiles['complexity']}: {tiles['range']}")
     if undecided := record["proof"].get("undecided"):
         say(f"  undecided   {undecided}; --refresh tries the proof again")

@@ -1,11 +1,17 @@
 """Everything needed to check and measure a map on a machine that has no solver."""
 
 import json
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 # As a trial's count: brute force over its box gives it. A trial with no box is then only sampled,
 # if init accepts it, and its indices are so many parts in FRACTIONS of init's count.
 UNCOUNTED, FRACTIONS = -1, 2**32
+
+
+def volume(box: Sequence[tuple[int, int]]) -> int:
+    return math.prod(high - low + 1 for low, high in box)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from snugmap.domain.sorted_fractal import SortedFractal
 from snugmap.errors import BadInput
 from snugmap.ir.program import MAX_COUNT, MAX_MAGNITUDE, Span
 from snugmap.ir.terms import Poly
-from snugmap.run.bundle import Trial
+from snugmap.run.bundle import Trial, volume
 
 WHOLE = 2**26
 SMALL_COUNT = 2**17
@@ -85,10 +85,6 @@ def with_box(trial: Trial, spans: Sequence[Span] | None, axes: int) -> Trial:
     """Adds brute force over the bounding box and a margin, unless that is large."""
     box = [(low - 1, high + 1) for low, high in spans or [(0, 0)] * axes]
     return trial if volume(box) > MAX_BOX else replace(trial, box=box)
-
-
-def volume(box: Sequence[Span]) -> int:
-    return math.prod(high - low + 1 for low, high in box)
 
 
 def _small(domain: FormulaDomain, size: Size) -> Trial:

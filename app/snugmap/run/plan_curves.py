@@ -9,8 +9,8 @@ from snugmap.domain.build import Size
 from snugmap.domain.curved import CurvedDomain
 from snugmap.errors import BadInput
 from snugmap.ir.program import MAX_COUNT
-from snugmap.run.bundle import FRACTIONS, UNCOUNTED, Trial
-from snugmap.run.plan import MAX_BOX, WHOLE, WORKLOADS, Plan, refusals, small_offsets, volume
+from snugmap.run.bundle import FRACTIONS, UNCOUNTED, Trial, volume
+from snugmap.run.plan import MAX_BOX, WHOLE, WORKLOADS, Plan, refusals, small_offsets
 
 _ENTRIES, _MOST_ENTRIES = 2**22, 2**24  # in a table that is chosen; in one that has to be built
 _CELLS = 2**28  # in a box that is counted

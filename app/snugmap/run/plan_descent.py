@@ -4,8 +4,8 @@ import math
 import random
 
 from snugmap.domain.fractal_tiles import FractalTiles
-from snugmap.run.bundle import FRACTIONS, UNCOUNTED, Trial
-from snugmap.run.plan import Plan, volume
+from snugmap.run.bundle import FRACTIONS, UNCOUNTED, Trial, volume
+from snugmap.run.plan import Plan
 
 _MAX_TILES, _MAX_CELLS = 2**12, 2**25  # in a box that is searched whole
 _SAMPLED_CELLS = 2**15
