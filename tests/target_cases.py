@@ -1,6 +1,7 @@
 """Modules for the Python targets, with points that they must give."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 from snugmap import stages
@@ -27,7 +28,8 @@ def brute_tiles(points, tile):
 @cache
 def drafted(name, bits, tile=()):
     spec = tiled(KNOWN[name], tile) if tile else KNOWN[name]
-    return stages.draft(spec, bits, None)[0]
+    candidate = stages.draft(spec, bits, None)[0]
+    return replace(candidate, targets=stages.printed(candidate))
 
 
 def case(name, bits, tile=()):

@@ -11,6 +11,7 @@ import snugmap as api
 from replies import RIGHT
 from snugmap.direct.drafting import draft
 from snugmap.errors import BadInput, NoMap
+from snugmap.stages import printed
 from snugmap.targets import check_python
 from support import ROOT, TRIANGLE, shape, snugmap
 from target_cases import KNOWN, LAWS, NAMES, case, drafted
@@ -36,7 +37,7 @@ def test_integers_and_arrays_give_the_expected_points(name, tile, bits, tmp_path
 @pytest.mark.parametrize("name", ["lower_triangle/bisection", "lower_triangle/isqrt"])
 def test_a_models_map_is_printed_too(name):
     theirs = draft(TRIANGLE, 64, RIGHT[name], False).theirs
-    check_python(TRIANGLE, 64, theirs.targets["python"], None, ())
+    check_python(TRIANGLE, 64, printed(theirs)["python"], None, ())
 
 
 @pytest.mark.parametrize("name", LAWS)

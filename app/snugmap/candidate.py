@@ -20,7 +20,8 @@ class Candidate:
     range: str
     facts: dict[str, Any] = field(default_factory=dict)  # more for the record, such as the law
     notes: list[str] = field(default_factory=list)  # what was assumed
-    targets: dict[str, str] = field(default_factory=dict)  # the source in other languages
+    remarks: list[str] = field(default_factory=list)  # that the source opens with
+    targets: dict[str, str] = field(default_factory=dict)  # in other languages, once it is served
     credit: str = ""  # whose the code is, where the header says more than who proposed the map
 
     def map_function(self) -> str:

@@ -1,21 +1,21 @@
 """The road from a request to a verified map, with no database and no web."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from snugmap.candidate import Candidate
-from snugmap.direct.road import verify_reply
 from snugmap.domain.points import shown_points
 from snugmap.errors import NoMap, Unavailable, Undecided
 from snugmap.propose.attempt import ACCEPTED, FAILED, REJECTED, UNUSED, Attempt, settle
-from snugmap.propose.direct import converse
-from snugmap.propose.guided import guided_law
-from snugmap.propose.interview import Interview
 from snugmap.propose.model import NO_MODEL, Model
 from snugmap.propose.questions import Law
 from snugmap.request import Request
 from snugmap.run.energy import Energy
 from snugmap.verifier import Verified, Verifier
+
+# What only a model needs is imported when one is asked: it would delay the solver by 0.1 s.
+if TYPE_CHECKING:
+    from snugmap.propose.interview import Interview
 
 MODEL_SECONDS = {"auto": 300, "llm": 1800}  # no new question is asked after this
 _CLEARLY_COSTLIER = 1.25
@@ -89,6 +89,8 @@ class Pipeline:
         return drafted
 
     def _verify_law(self, law: Law) -> tuple[Verified, Law]:
+        from snugmap.direct.road import verify_reply
+
         try:
             if "reply" in law:
                 return verify_reply(self.verifier, law["reply"], self.request.exhaustive), law
@@ -111,6 +113,9 @@ class Pipeline:
             return None, False
 
     def _inquire(self, model: Model) -> tuple[Verified | None, Inquiry | None]:
+        from snugmap.propose.direct import converse
+        from snugmap.propose.guided import guided_law
+
         protocols = model.protocols if self.request.protocol == "auto" else (self.request.protocol,)
         misses = []
         interview = None
@@ -139,7 +144,9 @@ class Pipeline:
         self._note(f"{reason}, so the solver is used")
         return None, Inquiry(None, spent(self.attempts)) if self.attempts else None
 
-    def _interview(self, model: Model) -> Interview:
+    def _interview(self, model: Model) -> "Interview":
+        from snugmap.propose.interview import Interview
+
         self.verifier.progress(f"loading {model.name}")
         model.load(self.verifier.heartbeat)
         seconds = MODEL_SECONDS[self.request.proposer]

@@ -3,11 +3,9 @@
 from dataclasses import asdict, replace
 from functools import cached_property
 
-from snugmap.direct.road import run_novel
 from snugmap.domain.spec import Spec, read_spec
 from snugmap.domain.tiling import tiled
 from snugmap.errors import BadInput, NoMap, Unavailable
-from snugmap.hosted import configured_model
 from snugmap.pipeline import Inquiry, Pipeline
 from snugmap.propose.model import Model
 from snugmap.records import (
@@ -29,6 +27,8 @@ from snugmap.store.record import Record
 from snugmap.tiling import tile_verifier, verified_tiles, with_tiles
 from snugmap.verifier import Progress, Run, Verifier, examine, quiet
 
+Inspection = tuple[Spec, list[str], str]
+
 
 class Service:
     def __init__(self, settings: Settings) -> None:
@@ -38,14 +38,16 @@ class Service:
 
     @cached_property
     def model(self) -> Model | None:
+        from snugmap.hosted import configured_model  # the solver does without this import
+
         return configured_model(self.settings)
 
     def key(self, request: Request) -> str:
         return request.key(self.settings.model)
 
-    def inspect(self, request: Request) -> tuple[Spec, list[str], str]:
+    def inspect(self, request: Request) -> Inspection:
         """Raises BadInput for a geometry that cannot have a map. See `inspection.inspect`."""
-        found: tuple[Spec, list[str], str] = examine(request.spec, "inspect")
+        found: Inspection = examine(request.spec, "inspect")
         if request.tile:
             tiled(found[0], request.tile)
         return found
@@ -62,17 +64,24 @@ class Service:
     def derive(
         self, request: Request, progress: Progress = quiet, job_id: str | None = None
     ) -> Record:
-        key = self.key(request)
-        if not request.refresh and (record := self.maps.find(key)):
-            if request.satisfied_by(record):
-                return record
-            return self.verify(record["id"], progress, request.require_gpu, request.exhaustive)
+        if record := self._cached(request, progress):
+            return record
         if request.tile:
             return self._derive_tiles(request, progress, job_id)
-        given = request
-        spec, remarks, fingerprint = self.inspect(given)
+        return self._derive_map(request, self.inspect(request), progress, job_id)
+
+    def _cached(self, request: Request, progress: Progress) -> Record | None:
+        record = None if request.refresh else self.maps.find(self.key(request))
+        if record is None or request.satisfied_by(record):
+            return record
+        return self.verify(record["id"], progress, request.require_gpu, request.exhaustive)
+
+    def _derive_map(
+        self, given: Request, inspection: Inspection, progress: Progress, job_id: str | None
+    ) -> Record:
+        spec, remarks, fingerprint = inspection
         if spec.any_order:
-            spec, fingerprint = Verifier(spec, request.bits, progress).call("ordered")
+            spec, fingerprint = Verifier(spec, given.bits, progress).call("ordered")
         request = replace(given, spec=spec)
         for remark in remarks:
             progress(remark)
@@ -91,7 +100,7 @@ class Service:
             sharing = model and not request.refresh
             known = self._known(request, fingerprint, verifier) if sharing else None
             derivation = Pipeline(request, verifier, journal.attempts).derive(model, known)
-            row = map_row(request, key, fingerprint, derivation, model)
+            row = map_row(request, self.key(given), fingerprint, derivation, model)
             row.facts["notes"] = remarks + derivation.notes
             if given.spec.document() != spec.document():
                 row.facts["given"] = given.spec.document()
@@ -110,9 +119,10 @@ class Service:
         return record | {"notes": [*remarks, outage]}
 
     def _derive_tiles(self, request: Request, progress: Progress, job_id: str | None) -> Record:
-        self.inspect(request)
         plain = replace(request, tile=())
-        base = self.derive(plain, progress, job_id)
+        base = self._cached(plain, progress) or self._derive_map(
+            plain, self.inspect(request), progress, job_id
+        )
         if predates_targets(base) and request.proposer == "solver":
             base = self.derive(replace(plain, refresh=True), progress, job_id)
         if not self.maps.find(self.key(plain)):  # the model was out of reach, and is tried again
@@ -200,5 +210,7 @@ class Service:
         """Of the points' map, without any tiles."""
         sources = self._sources(record["id"])
         if is_novel(record):
+            from snugmap.direct.road import run_novel
+
             return run_novel(verifier, record, *sources)
         return verifier.run(*sources, unproved_range(record))

@@ -175,9 +175,16 @@ def candidate(
         order,
         (static_cost(formula) if formula else 0) + (_SEARCH_COST if table else 0),
         verified_range(spec, program),
-        targets={} if isinstance(program, TableProgram) else python_sources(spec, program, remarks),
+        remarks=remarks,
         credit=credit,
     )
+
+
+def printed(candidate: Candidate) -> dict[str, str]:
+    """Its source in the languages other than C."""
+    if isinstance(candidate.program, TableProgram):
+        return {}
+    return python_sources(candidate.spec, candidate.program, candidate.remarks)
 
 
 def narrowed(spec: Spec, undecided: Candidate) -> Candidate | None:
@@ -197,7 +204,7 @@ def narrowed(spec: Spec, undecided: Candidate) -> Candidate | None:
     else:
         return None
     small = candidate(spec, program, undecided.protocol, False, undecided.credit)
-    return replace(small, facts=undecided.facts, notes=undecided.notes)
+    return replace(small, facts=undecided.facts, notes=undecided.notes, targets=printed(small))
 
 
 def proof(spec: Spec, program: AnyProgram) -> Verdict:

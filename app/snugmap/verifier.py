@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from snugmap.candidate import Candidate
 from snugmap.domain.spec import Spec
@@ -17,25 +18,42 @@ from snugmap.prove.verdict import Verdict
 # Called with a new stage, or with None while waiting. It may raise, to cancel.
 Progress = Callable[[str | None], None]
 
-# Limits on each child process.
-SECONDS = {"inspect": 10, "draw": 10, "draft": 60, "proof": 60, "enumeration": 1800}
-SECONDS |= {"run_bench": 1800, "run_tuner": 1800}
-_OTHER_SECONDS = 120
-_GPU_MEMORY = 32 << 30  # the driver maps much that it never touches
-_MODULES = dict.fromkeys(("inspect", "first_equivalent", "draw", "ordered"), "inspection")
-_MODULES |= {"check_python": "targets", "suite": "bench.plan", "run_bench": "bench.measure"}
-_MODULES |= {"problem": "tune.plan", "run_tuner": "tune.choose"}
-_ON_DEVICE = ("enumeration", "execution", "run_bench", "run_tuner")
-_ACTIVITIES = {
-    "inspect": "reading the geometry",
-    "draw": "drawing the geometry",
-    "ordered": "choosing the order",
-    "draft": "writing the map",
-    "bundle": "planning the enumeration",
-    "check_python": "running the Python source",
-    "run_bench": "the benchmark",
-    "run_tuner": "tuning",
+
+class _Stage(NamedTuple):
+    """A function that runs in a child process."""
+
+    module: str
+    activity: str
+    seconds: int = 120
+    on_device: bool = False
+
+
+_STAGES = {
+    "inspect": _Stage("inspection", "reading the geometry", 10),
+    "draw": _Stage("inspection", "drawing the geometry", 10),
+    "ordered": _Stage("inspection", "choosing the order"),
+    "first_equivalent": _Stage("inspection", "comparing geometries"),
+    "choose_backend": _Stage("stages", "looking for a GPU"),
+    "gather": _Stage("stages", "gathering evidence for the model"),
+    "draft": _Stage("stages", "writing the map", 60),
+    "narrowed": _Stage("stages", "narrowing the range"),
+    "proof": _Stage("stages", "the proof", 60),
+    "printed": _Stage("stages", "printing the Python source"),
+    "bundle": _Stage("stages", "planning the enumeration"),
+    "enumeration": _Stage("stages", "the enumeration", 1800, on_device=True),
+    "execution": _Stage("stages", "the execution", on_device=True),
+    "check_python": _Stage("targets", "running the Python source"),
+    "suite": _Stage("bench.plan", "planning the benchmark"),
+    "run_bench": _Stage("bench.measure", "the benchmark", 1800, on_device=True),
+    "problem": _Stage("tune.plan", "planning the tuning"),
+    "run_tuner": _Stage("tune.choose", "tuning", 1800, on_device=True),
 }
+SECONDS = {name: stage.seconds for name, stage in _STAGES.items()}
+_GPU_MEMORY = 32 << 30  # the driver maps much that it never touches
+
+
+def _named(stage: str) -> tuple[str, str]:
+    return _STAGES[stage].activity, f"snugmap.{_STAGES[stage].module}:{stage}"
 
 
 def quiet(_: str | None) -> None:
@@ -48,6 +66,14 @@ def examine(spec: Spec, stage: str, *args: Any) -> Any:
         return Verifier(spec, 64, quiet).call(stage, *args)
     except Undecided as limit:
         raise BadInput(f"{spec.form or 'where'}: too intricate; {limit}") from limit
+
+
+@cache
+def _backend(require_gpu: bool) -> str:
+    """Asked once a process, since the answer takes an import of CuPy."""
+    stage = "choose_backend"
+    with Child(*_named(stage), require_gpu, seconds=SECONDS[stage], memory=_GPU_MEMORY) as child:
+        return str(child.result(lambda: None))
 
 
 @dataclass(frozen=True)
@@ -71,20 +97,19 @@ class Verifier:
         self.backend, self.exhaustive = "cpu", False
 
     def _start(self, stage: str, *args: Any) -> Child:
-        on_gpu = stage == "choose_backend" or (self.backend == "gpu" and stage in _ON_DEVICE)
-        return Child(
-            _ACTIVITIES.get(stage, f"the {stage}"),
-            f"snugmap.{_MODULES.get(stage, 'stages')}:{stage}",
-            *args,
-            seconds=SECONDS.get(stage, _OTHER_SECONDS),
-            memory=_GPU_MEMORY if on_gpu else MEMORY,
-        )
+        memory = _GPU_MEMORY if self.backend == "gpu" and _STAGES[stage].on_device else MEMORY
+        return Child(*_named(stage), *args, seconds=SECONDS[stage], memory=memory)
+
+    def _follow(self, child: Child, stage: str, *args: Any) -> Any:
+        """Runs a stage in the process of an earlier one, which has its imports and its device."""
+        child.call(*_named(stage), *args, seconds=SECONDS[stage])
+        return child.result(self.heartbeat)
 
     def heartbeat(self) -> None:
         self.progress(None)
 
     def call(self, stage: str, *args: Any) -> Any:
-        """Runs a function of `stages`, whose first argument is the spec, in a child process."""
+        """Runs a stage, whose first argument is the spec, in a child process."""
         return self._finish(self._start(stage, self.spec, *args))
 
     def on_device(self, stage: str, *args: Any) -> Any:
@@ -96,9 +121,7 @@ class Verifier:
             return child.result(self.heartbeat)
 
     def choose_device(self, require_gpu: bool, exhaustive: bool, cpu_only: bool = False) -> None:
-        self.backend = (
-            "cpu" if cpu_only else self._finish(self._start("choose_backend", require_gpu))
-        )
+        self.backend = "cpu" if cpu_only else _backend(require_gpu)
         self.exhaustive = exhaustive or self.backend == "gpu"
 
     def verify(self, candidate: Candidate) -> Verified:
@@ -115,12 +138,13 @@ class Verifier:
             work = self.call("bundle", self.bits, candidate.header, candidate.pushed_header, None)
             with self._enumerate(work, folder) as enumerating:
                 for child in as_finished([proving, enumerating], self.heartbeat):
-                    if child is proving:
-                        proof = self._verdict(proving)
-                    else:
+                    if child is enumerating:
                         enumeration = enumerating.result(self.heartbeat)
-            if proof.outcome == "proved":
-                return Verified(candidate, proof, Run(enumeration, self._measure(work, folder)))
+                    elif (proof := self._verdict(proving)).outcome == "proved":
+                        candidate = self._printed(proving, candidate)
+                if proof.outcome == "proved":
+                    run = Run(enumeration, self._measure(enumerating, work, folder))
+                    return Verified(candidate, proof, run)
         self.progress(f"the proof is undecided ({proof.claim}); running every small size instead")
         small: Candidate | None = self.call("narrowed", candidate)
         if small is None:
@@ -128,6 +152,9 @@ class Verifier:
         return Verified(
             small, proof, self.run(small.header, small.pushed_header, small.program.parameters)
         )
+
+    def _printed(self, child: Child, candidate: Candidate) -> Candidate:
+        return replace(candidate, targets=self._follow(child, "printed", candidate))
 
     def _verdict(self, proving: Child) -> Verdict:
         try:
@@ -145,11 +172,11 @@ class Verifier:
         return self.run_bundle(self.call("bundle", self.bits, header, pushed, only))
 
     def run_bundle(self, work: object) -> Run:
-        with TemporaryDirectory() as folder:
-            return Run(self._finish(self._enumerate(work, folder)), self._measure(work, folder))
+        with TemporaryDirectory() as folder, self._enumerate(work, folder) as child:
+            return Run(child.result(self.heartbeat), self._measure(child, work, folder))
 
     def _enumerate(self, work: object, folder: str) -> Child:
         return self._start("enumeration", work, self.backend, Path(folder), self.exhaustive)
 
-    def _measure(self, work: object, folder: str) -> Any:
-        return self._finish(self._start("execution", work, self.backend, Path(folder)))
+    def _measure(self, enumerated: Child, work: object, folder: str) -> Any:
+        return self._follow(enumerated, "execution", work, self.backend, Path(folder))
