@@ -2,20 +2,24 @@
 
 `export FOLDER` derives the maps, and needs no GPU. `compare FOLDER cpu|gpu`, `tuner FOLDER cpu|gpu`
 and `instructions FOLDER` need no solver, and print the tables of docs/performance.md.
+`tuner` takes cases after the device, as in `vicsek:automaton`, and by default runs all of TUNED.
 """
 
 import json
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
-from snugmap.bench.arena import median_seconds
+from snugmap.bench.clock import median_seconds
 from snugmap.bench.measure import run_suite
 from snugmap.bench.sources import OURS
 from snugmap.bench.suite import Suite
-from snugmap.run.devices import Cpu, Gpu
+from snugmap.run.devices import Cpu, Gpu, cores
 from snugmap.run.enumeration import enumerate_bundle
 from snugmap.tune.cards import card_of
 from snugmap.tune.choose import compiled, rank, space
@@ -26,20 +30,25 @@ from snugmap.tune.timing import launchers
 
 PAPER = ["lower_triangle", "tetrahedron", "gasket", "carpet", "sierpinski_3d", "menger"]
 OTHERS = ["condensed_pairs", "gasket_by_rows", "sliding_window"]
+# The CPU's model was fitted on other geometries.
 TUNED = [
-    ("lower_triangle", "map"),
-    ("lower_triangle", "distances"),
-    ("tetrahedron", "write"),
-    ("gasket", "automaton"),
-    ("sliding_window", "write"),
-    ("hexagon", "distances"),
-    ("square_pyramid", "map"),
-    ("menger", "write"),
+    "upper_hessenberg:map",
+    "octahedron:write",
+    "prefix_lm:distances",
+    "sierpinski_3d:write",
+    "lu_updates:map",
+    "red_cells:distances",
+    "wavefront:write",
+    "window_with_sinks:write",
+    "carpet_by_rows:map",
+    "vicsek:automaton",
+    "chunked_causal:automaton",
+    "morton_3d:automaton",
 ]
-TIMED = {"cpu": 1, "gpu": 6}  # under 1 in 100 of the configurations
+FINALISTS = 8
 
 
-def export(folder):
+def export(folder, *cases):
     from snugmap import stages
     from snugmap.bench.plan import suite
     from snugmap.domain.catalogue import catalogue_files
@@ -55,7 +64,8 @@ def export(folder):
     for name in PAPER + OTHERS:
         spec = load_spec(catalogue_files()[name])
         (folder / f"suite_{name}.json").write_text(suite_of(spec, 32).to_json())
-    for name, workload in TUNED:
+    for case in cases or TUNED:
+        name, workload = case.split(":")
         spec = load_spec(catalogue_files()[name])
         suites = {bits: suite_of(spec, bits, workload) for bits in (32, 64)}
         for backend in ("cpu", "gpu"):
@@ -63,10 +73,13 @@ def export(folder):
             path.write_text(problem(spec, suites, backend).to_json())
 
 
+def line(cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
 def table(head, rows):
     for row in [head, ["---"] * len(head), *rows]:
-        print(f"| {' | '.join(map(str, row))} |")
-    print(flush=True)
+        line(row)
 
 
 def compare(folder, device):
@@ -96,7 +109,9 @@ def compare(folder, device):
     table(
         ["Workload", "Geometry", f"`map`, {unit} a point", *kinds], sorted(rows, key=lambda r: r[0])
     )
-    print(f"Map only, against the published maps: {geometric_mean(gains):.2f}x (geometric mean)\n")
+    print(
+        f"\nMap only, against the published maps: {geometric_mean(gains):.2f}x (geometric mean)\n"
+    )
     triangle = Suite.from_json((folder / f"suite_{PAPER[0]}.json").read_text())
     run = enumerate_bundle(triangle.bundle, device, True)
     print(f"Enumerating {run['indices']:,} indices of the triangle: {run['seconds']:.3f} s\n")
@@ -144,58 +159,88 @@ def count_instructions(folder):
     table(["Geometry", "snugmap", "Published map", "Its instructions", "Ratio"], rows)
 
 
-def validate_tuner(folder, device):
-    """Every valid configuration is timed briefly. The best of those, and the tuner's, then well."""
+def _precompile(source):
+    """Leaves the binary in CuPy's cache on disk."""
+    Gpu().build(source)
+
+
+class PooledGpu(Gpu):
+    """Compiles in other processes, so that no lock of Python's or NVRTC's keeps a core idle."""
+
+    def __init__(self):
+        super().__init__()
+        pool = self._pool = ProcessPoolExecutor(cores(), get_context("spawn"))
+        self.compile_for = cache(lambda *kernel: pool.submit(compile_for, *kernel).result())
+
+    def build(self, source, optimise=True):
+        self._pool.submit(_precompile, source).result()
+        return super().build(source, optimise)
+
+
+def judge_tuner(problem, device):
+    """Sets the tuner's choice against the best of every valid configuration.
+
+    All are timed briefly, and the fastest few again, to find the best. The gap comes from fresh
+    rounds, so that it holds none of the winner's luck. The noise is the gap between two entries of
+    the best in those same rounds.
+    """
     card = card_of(device) if device.backend == "gpu" else None
-    rows, sweeps, timed = [], {}, TIMED[device.backend]
-    for name, workload in TUNED:
-        problem = Problem.from_json(
-            (folder / f"problem_{device.backend}_{name}_{workload}.json").read_text()
-        )
-        start = time.perf_counter()
-        ranked = [entry.configuration for entry in rank(problem, card)[0][:timed]]
-        seconds = time.perf_counter() - start
+    valid = [c for c, verdict in space(problem, card).items() if "invalid" not in (verdict or ())]
+    if card:
+        codes = compiled(problem, card, valid, device.compile_for)
         valid = [
-            c for c, verdict in space(problem, card).items() if "invalid" not in (verdict or ())
+            c for c in valid if resident_blocks(card, c.block, codes[c.schedule, c.bits].registers)
         ]
-        if card:
-            codes = compiled(problem, card, valid)
-            valid = [
-                c
-                for c in valid
-                if resident_blocks(card, c.block, codes[c.schedule, c.bits].registers)
-            ]
-        launches = dict(launchers(problem, device, valid))
-        rough = {
-            configuration: min(launch(1), launch(1)) for configuration, launch in launches.items()
-        }
-        finalists = {*sorted(rough, key=rough.get)[:12], *ranked}
-        rounds = [{c: median_seconds(launches[c], 3) for c in finalists} for _ in range(5)]
-        exact = {c: median(times[c] for times in rounds) for c in finalists}
-        best, chosen = min(exact, key=exact.get), min(ranked, key=exact.get)
-        sweeps[f"{name} {workload}"] = {
-            f"{c.schedule}|{c.block}|{c.bits}": t for c, t in rough.items()
-        }
-        gaps = (f"{exact[c] / exact[best] - 1:.1%}" for c in (ranked[0], chosen))
-        shown = (f"{c.schedule}, {c.block}" for c in (best, chosen))
-        rows.append([name, workload, len(launches), *shown, *gaps, f"{seconds:.1f}"])
-        print(rows[-1], file=sys.stderr, flush=True)
-        (folder / "results_tuner.json").write_text(json.dumps(sweeps))
-    head = ["Geometry", "Workload", "Valid", "Best", "Chosen", "Gap, model alone"]
-    table([*head, f"Gap, timing {timed}", "Ranking, s"], rows)
-
-
-def main(command, folder, backend="gpu"):
-    if command == "export":
-        export(folder)
-    elif command in ("compare", "tuner"):
-        with TemporaryDirectory() as libraries:
-            device = Gpu() if backend == "gpu" else Cpu(Path(libraries))
-            (compare if command == "compare" else validate_tuner)(folder, device)
-    elif command == "instructions":
-        count_instructions(folder)
+        ranked, _ = rank(problem, card, device.compile_for)
     else:
-        sys.exit(__doc__)
+        ranked, _ = rank(problem, None)
+    few = [entry.configuration for entry in ranked[: max(1, len(valid) // 100)]]
+    launches = dict(launchers(problem, device, valid))
+
+    def fastest(entrants, rounds):
+        times = median_seconds({c: launches[c] for c in entrants}, rounds, 0.3)
+        return sorted(times, key=times.get)
+
+    rough = {c: launch(1) for c, launch in launches.items()}
+    least = min(rough.values())
+    close = [c for c in sorted(rough, key=rough.get) if rough[c] < 2 * least][: 4 * FINALISTS]
+    best = fastest(fastest(close, 5)[:FINALISTS], 101)[0]
+    chosen = fastest(few, 41)[0]
+    entries = {"best": best, "twin": best, "first": few[0], "chosen": chosen}
+    times = median_seconds({key: launches[c] for key, c in entries.items()}, 301, 0.6)
+    gaps = [f"{times[key] / times['best'] - 1:+.1%}" for key in ("first", "chosen", "twin")]
+    shown = (f"{c.schedule}" + f", {c.block}" * (c.block > 1) for c in (best, chosen))
+    sweep = {f"{c.schedule}|{c.block}|{c.bits}": seconds for c, seconds in rough.items()}
+    return [len(valid), len(few), *shown, *gaps], sweep
+
+
+def validate_tuner(folder, device, cases):
+    """Prints each case as it ends, and keeps every brief timing in results_tuner_*.json."""
+    head = ["Geometry", "Workload", "Valid", "Timed", "Best", "Chosen"]
+    table([*head, "Gap, model alone", "Gap", "Noise", "Seconds"], [])
+    sweeps = {}
+    for case in cases or TUNED:
+        (name, workload), start = case.split(":"), time.perf_counter()
+        path = folder / f"problem_{device.backend}_{name}_{workload}.json"
+        row, sweeps[case] = judge_tuner(Problem.from_json(path.read_text()), device)
+        line([name, workload, *row, round(time.perf_counter() - start)])
+        (folder / f"results_tuner_{device.backend}.json").write_text(json.dumps(sweeps))
+
+
+def main(command, folder, *rest):
+    backend, *cases = rest or ["gpu"]
+    with TemporaryDirectory() as libraries:
+        cpu = backend == "cpu" and Cpu(Path(libraries))
+        if command == "export":
+            export(folder, *rest)
+        elif command == "compare":
+            compare(folder, cpu or Gpu())
+        elif command == "tuner":
+            validate_tuner(folder, cpu or PooledGpu(), cases)
+        elif command == "instructions":
+            count_instructions(folder)
+        else:
+            sys.exit(__doc__)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from snugmap.records import predates_targets, stored_spec
 from snugmap.service import Service
 from snugmap.store.record import Record
 from snugmap.store.tables import now
-from snugmap.tune.cards import read_card
+from snugmap.tune.cards import Card
 from snugmap.verifier import Progress, Verifier
 
 Wishes = Mapping[str, Sequence[int]]
@@ -82,15 +82,15 @@ def tune(
     records: Sequence[Record],
     workload: str,
     wishes: Wishes,
-    device: str,
+    card: Card | None,
+    cpu_only: bool,
     timed: int,
     progress: Progress,
 ) -> Record:
     """`records` are one geometry's maps, one for each index width."""
     verifier = Verifier(stored_spec(records[0]), 64, progress)
-    card = None if device in ("", "cpu") else read_card(device)
     on_gpu = bool(card and timed)
-    verifier.choose_device(on_gpu, False, cpu_only=bool(device) and not on_gpu)
+    verifier.choose_device(on_gpu, False, cpu_only or bool(card and not timed))
     suites = {
         record["bits"]: _suite(service, record, verifier, [workload], wishes) for record in records
     }

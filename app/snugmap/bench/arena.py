@@ -1,13 +1,12 @@
 """One size of a domain on one device, where kernels are run, compared and timed."""
 
-import math
-import statistics
 from array import array
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
+from snugmap.bench.pinned import launch_pinned
 from snugmap.bench.schedules import Schedule
 from snugmap.bench.sources import BOX_BLOCK, Box, Sources
 from snugmap.bench.suite import Method, Suite
@@ -18,19 +17,8 @@ from snugmap.run.devices import BLOCK, Device, Kernels, Launch, cores
 from snugmap.run.tables import DOMAIN_WORDS, fill_domain
 
 MAX_POINTS = {"cpu": 2**27, "gpu": 2**31}  # for a workload that stores or visits them all
-_MAX_BODIES = 2**24
+MAX_BODIES = 2**24
 _TOOL_WORK = 2**15
-_SAMPLE_SECONDS = 0.002
-_ENOUGH_SECONDS = 0.5  # after which three samples do
-
-
-def median_seconds(launch: Launch, samples: int = 11) -> float:
-    """Of one launch. Each sample is a batch of launches, and the first launch only warms up."""
-    batch = math.ceil(_SAMPLE_SECONDS / max(launch(1), 1e-6))
-    times: list[float] = []
-    while len(times) < samples and (len(times) < 3 or sum(times) < _ENOUGH_SECONDS):
-        times.append(launch(batch))
-    return statistics.median(times) / batch
 
 
 class Arena:
@@ -86,6 +74,11 @@ class Arena:
     def origin(self) -> int:
         return min(low for low, _ in self.box)
 
+    @property
+    def bodies(self) -> int:
+        """That `distances` reads: one for each value of a coordinate."""
+        return max(high for _, high in self.box) - self.origin + 1
+
     def blocks(self) -> dict[str, int]:
         """Of a launch over the bounding box: all, and those that hold no point."""
         *outer, (low, high) = self.box
@@ -111,10 +104,9 @@ class Bout:
         self.points = words = SCATTERED if workload == "random" else arena.count
         self._origin = 0 if workload == "random" else arena.origin
         if workload == "distances":
-            bodies = max(high for _, high in arena.box) - arena.origin + 1
-            if bodies > _MAX_BODIES:
+            if arena.bodies > MAX_BODIES:
                 raise BadInput("--workload distances: needs coordinates within 2^24 of each other")
-            words = 4 * bodies
+            words = 4 * arena.bodies
         self._given = arena.nothing
         if self.workload.input:
             self._given = arena.tool(f"fill_{workload}", arena.words(words), words)
@@ -125,10 +117,21 @@ class Bout:
         backend = self.arena.device.backend
         return self.arena.sources.kernel(self.name, method, schedule, backend, self._origin)
 
-    def launcher(self, kernels: Kernels, table: Any = None, block: int = BLOCK) -> Launch:
+    def launcher(
+        self,
+        kernels: Kernels,
+        table: Any = None,
+        block: int = BLOCK,
+        *,
+        own_time: bool = False,
+        own_threads: bool = False,
+    ) -> Launch:
+        """For `own_time`, see `launch_pinned`. A kernel with `own_threads` starts them itself."""
         work = 1 if self.workload.alone else max(self.arena.count, _TOOL_WORK)
         table = self.arena.nothing if table is None else table
         buffers = [self.arena.built.domain, self._given, table, self.out]
+        if self.arena.device.backend == "cpu" and work > 1 and not own_threads:
+            return lambda repeats: launch_pinned(kernels, buffers, repeats, own_time)
         return lambda repeats: kernels.launch("snugmap_bench", buffers, work, repeats, block)
 
     def digest(self, launch: Launch) -> int:

@@ -1,7 +1,8 @@
 // What the kernels of a benchmark share, on a CPU or a GPU.
 
 typedef unsigned long long snugmap_u64;
-typedef struct { float x, y, z, unused; } SNUGMAP_ALIGNED(16) snugmap_body;
+// NVRTC ignores an alignment that follows the brace, and then moves one word at a time.
+typedef struct SNUGMAP_ALIGNED(16) { float x, y, z, unused; } snugmap_body;
 
 // A group of lanes is a block of threads, or one CPU thread.
 #ifdef __CUDACC__

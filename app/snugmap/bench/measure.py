@@ -3,14 +3,16 @@
 import sys
 import time
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy
 
-from snugmap.bench.arena import MAX_POINTS, Arena, Bout, median_seconds
+from snugmap.bench.arena import MAX_BODIES, MAX_POINTS, Arena, Bout
+from snugmap.bench.clock import median_seconds
 from snugmap.bench.schedules import Schedule
 from snugmap.bench.sources import OURS
 from snugmap.bench.suite import Method, Suite
@@ -59,42 +61,47 @@ def _figures(bout: Bout, launch: Launch, seconds: float, metered: bool) -> Resul
     return figures
 
 
-def _entries(suite: Suite, bout: Bout, metered: bool) -> Iterator[Result]:
+def _entries(suite: Suite, bout: Bout, metered: bool) -> list[Result]:
     """The first is snugmap's `map`, with whose output every other is compared."""
     arena, backend = bout.arena, bout.arena.device.backend
-    methods = _methods(suite, bout)
-    plans = [(method, schedule) for method in methods for schedule in _schedules(method, backend)]
-    built = dict(zip(plans, arena.build_all(bout.source(*plan) for plan in plans), strict=True))
-    expected = None
-    for method in methods:
-        entry: Result = {"method": method.name, "kind": method.kind}
-        if method.kind == "box" and volume(arena.box) > _MAX_CELLS[backend]:
-            yield entry | {"skipped": f"it has {volume(arena.box):.1e} cells"}
-            continue
-        timed, equal = [], True
-        for schedule in _schedules(method, backend):
-            kernels = built[method, schedule]
-            if isinstance(kernels, Unavailable):
-                if method.kind != "library":
-                    raise kernels
-                entry["skipped"] = str(kernels)
-                break
-            launch = bout.launcher(kernels, arena.table if method.kind == "table" else None)
-            digest = bout.digest(launch)
-            expected = digest if expected is None else expected
-            equal &= digest == expected
-            timed.append((median_seconds(launch), str(schedule), launch))
+    methods, cells = _methods(suite, bout), volume(arena.box) if bout.name != "random" else 0
+    skipped = {
+        method: f"it has {cells:.1e} cells"
+        for method in methods
+        if method.kind == "box" and cells > _MAX_CELLS[backend]
+    }
+    plans = [(m, each) for m in methods if m not in skipped for each in _schedules(m, backend)]
+    launches: dict[tuple[Method, Schedule | None], Launch] = {}
+    for plan, kernels in zip(plans, arena.build_all(starmap(bout.source, plans)), strict=True):
+        kind = plan[0].kind
+        if not isinstance(kernels, Unavailable):
+            table = arena.table if kind == "table" else None
+            launches[plan] = bout.launcher(kernels, table, own_threads=kind == "library")
+        elif kind == "library":
+            skipped[plan[0]] = str(kernels)
         else:
-            seconds, best, launch = min(timed, key=lambda timing: timing[0])
-            entry["schedule"] = best if method.locate and bout.name != "random" else None
-            entry["equal"] = None if method.kind == "limit" else equal
-            entry |= _figures(bout, launch, seconds, metered)
-        yield entry
+            raise kernels
     if suite.numpy and backend == "cpu" and bout.name == "write":
-        yield _numpy(suite.numpy, bout, expected, metered)
+        methods.append(Method(f"NumPy {suite.numpy}_indices", "library"))
+        launches[methods[-1], None] = _numpy(suite.numpy, bout)
+    digests = {plan: bout.digest(launch) for plan, launch in launches.items()}
+    seconds = median_seconds(launches)
+
+    def outcome(method: Method) -> Result:
+        if method in skipped:
+            return {"skipped": skipped[method]}
+        own = [plan for plan in launches if plan[0] == method]
+        best = min(own, key=seconds.__getitem__)
+        equal = all(digests[plan] == digests[plans[0]] for plan in own)
+        return {
+            "schedule": str(best[1]) if method.locate and bout.name != "random" else None,
+            "equal": None if method.kind == "limit" else equal,
+        } | _figures(bout, launches[best], seconds[best], metered)
+
+    return [{"method": method.name, "kind": method.kind} | outcome(method) for method in methods]
 
 
-def _numpy(triangle: str, bout: Bout, expected: int | None, metered: bool) -> Result:
+def _numpy(triangle: str, bout: Bout) -> Launch:
     (n,) = bout.arena.size.values()
     out: array[int] = bout.out
     words = numpy.frombuffer(out, numpy.uint32, bout.points)
@@ -106,9 +113,7 @@ def _numpy(triangle: str, bout: Bout, expected: int | None, metered: bool) -> Re
             numpy.add(*indices, out=words, casting="unsafe")
         return time.perf_counter() - start
 
-    entry = {"method": f"NumPy {triangle}_indices", "kind": "library", "schedule": None}
-    equal = bout.digest(launch) == expected
-    return entry | {"equal": equal} | _figures(bout, launch, median_seconds(launch), metered)
+    return launch
 
 
 def run_suite(
@@ -121,6 +126,9 @@ def run_suite(
         raise BadInput(f"--workload {suite.workloads[0]}: runs on a CPU core; add --cpu")
     idle = idle_watts(device) if metered else None
     arena = Arena(suite, device, usual_size(suite, device.backend))
+    if len(workloads) > 1 and "distances" in workloads and arena.bodies > MAX_BODIES:
+        say("leaving out `distances`, which needs coordinates within 2^24 of each other")
+        workloads.remove("distances")
     results = {}
     for name in workloads:
         say(f"timing `{name}` on the {device.backend.upper()}")
@@ -130,7 +138,7 @@ def run_suite(
         if name == "random" and own.count >= 2**32:
             raise BadInput("--workload random: needs a size with fewer than 2^32 points")
         bout = Bout(own, name)
-        entries = list(_entries(suite, bout, metered))
+        entries = _entries(suite, bout, metered)
         results[name] = {"size": own.size, "points": bout.points, "entries": entries}
     return {
         "backend": device.backend,

@@ -21,7 +21,7 @@ _STRIDE = """\
 
 # A thread's results leave in the widest stores that there are.
 _CHUNK = """\
-    typedef struct {{ unsigned word[{width}]; }} SNUGMAP_ALIGNED(4 * {width}) vector;
+    typedef struct SNUGMAP_ALIGNED(4 * {width}) {{ unsigned word[{width}]; }} vector;
 #pragma unroll 1
     SNUGMAP_SHARE(chunk, domain->count / {points}) {{
         const $_index first = ($_index)chunk * {points};
@@ -77,12 +77,19 @@ _CPU_STRIPS = """\
 SCATTERED_LOOP = "    for (int t = 0; t < {indices}; t++) VISIT(in[t], LOCATE(in[t]));"
 
 # Lines are cut into pieces, so that a few long ones also keep every thread busy.
+# A group steps from piece to piece with no division.
 _LINES = """\
     const unsigned width = {width}, pieces = (width + 4095) / 4096;
-    const snugmap_u64 all = (snugmap_u64)({lines}) * pieces;
-    for (snugmap_u64 piece = SNUGMAP_GROUP; piece < all; piece += SNUGMAP_GROUPS) {{
-        const snugmap_u64 line = piece / pieces;
-        const int begin = (int)(piece % pieces * 4096);
+    const unsigned line_step = (unsigned)SNUGMAP_GROUPS / pieces;
+    const unsigned piece_step = (unsigned)SNUGMAP_GROUPS % pieces;
+    unsigned piece = (unsigned)SNUGMAP_GROUP % pieces;
+    for ({kind} line = (unsigned)SNUGMAP_GROUP / pieces; line < {lines};
+         line += line_step, piece += piece_step) {{
+        if (piece >= pieces) {{
+            piece -= pieces;
+            if (++line == {lines}) break;
+        }}
+        const int begin = (int)(piece * 4096);
         const int end = width - begin < 4096 ? (int)width : begin + 4096;
         $_point point;
         {outer}
@@ -95,9 +102,14 @@ _LINES = """\
 _WIDEST_STORE = 4  # words
 
 
-def lines_loop(lines: str, width: str, outer: str, inner: str) -> str:
-    """A rectangular launch. `outer` reads `line`, and `inner` the column `t`; they set `point`."""
-    return _LINES.format(lines=lines, width=width, outer=outer, inner=inner)
+def lines_loop(lines: str, width: str, outer: str, inner: str, wide: bool = False) -> str:
+    """A rectangular launch. `outer` reads `line`, and `inner` the column `t`; they set `point`.
+
+    It is `wide` if there are 2^31 lines or more."""
+    kind = "snugmap_u64" if wide else "unsigned"
+    return _LINES.format(
+        lines=f"({kind})({lines})", kind=kind, width=width, outer=outer, inner=inner
+    )
 
 
 @dataclass(frozen=True)

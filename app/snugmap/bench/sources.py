@@ -50,6 +50,15 @@ SNUGMAP_TASK(snugmap_bench) {{
 {loop}
     if (!SNUGMAP_STORES) out[SNUGMAP_WORKER] = sum;
 }}
+
+#ifndef __CUDACC__
+// `place` holds a worker's number, how many there are, and the launches to make.
+void snugmap_share(const $_domain *size, const unsigned *in, const unsigned *table, unsigned *out,
+                   const snugmap_u64 *place SNUGMAP_WORKER_ARGUMENTS) {{
+    __typeof__(snugmap_bench) *volatile kernel = snugmap_bench;  // so that no launch is elided
+    for (snugmap_u64 n = 0; n < place[2]; n++) kernel(size, in, table, out, place[0], place[1]);
+}}
+#endif
 """
 
 # The first word of `table` says how many words of `in` or of `out` each of these covers.
@@ -176,10 +185,10 @@ class Sources:
         steps, lines = [], 1
         for field, (first, last) in reversed(list(zip(self.fields, outer, strict=False))):
             width = last - first + 1
-            steps.append(f"point.{field} = {first} + (int)(line / {lines}ull % {width}u);")
+            steps.append(f"point.{field} = {first} + (int)(line / {lines}u % {width}u);")
             lines *= width
         inner = f"point.{self.fields[-1]} = {low} + t; if (!$_contains(domain, point)) continue;"
-        loop = lines_loop(f"{lines}ull", str(high - low + 1), " ".join(steps), inner)
+        loop = lines_loop(f"{lines}u", str(high - low + 1), " ".join(steps), inner, lines >= 2**31)
         return Method("bounding box", "box", loop=loop)
 
     def dense(self, box: Box) -> Method:

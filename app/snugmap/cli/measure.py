@@ -63,7 +63,7 @@ def _bench_lines(results: Record) -> Iterator[str]:
         yield from _table([head, *(_entry(entry, ours) for entry in workload["entries"])])
         if (repaid := workload["repaid_after"]) and repaid["for_joules"] is not None:
             how = " (estimated)" * repaid["joules_estimated"]
-            yield f"  {repaid['for_joules']:,} launches in place of the box repay inference{how}."
+            yield f"  {repaid['for_joules']:,} launches in place of the box repay deriving{how}."
 
 
 @commands.command()
@@ -81,7 +81,9 @@ def bench(
 ) -> None:
     """Time whole kernels with this map and with its rivals, and store the results."""
     request = Request(spec_from(spec), int(bits), proposer)
-    workloads, wishes = _known(workload or ()), read_sizes(size, more)
+    named = [word for word in more or () if word in WORKLOADS]  # as in --workload map write
+    workloads = _known([*(workload or ()), *named])
+    wishes = read_sizes(size, [word for word in more or () if word not in named])
     service = open_service()
     from snugmap import measuring
 
@@ -97,6 +99,8 @@ def bench(
 def _tune_lines(choice: Record) -> Iterator[str]:
     job = f"{choice['name']} at {_size(choice['size'])}, `{choice['workload']}`"
     yield f"{job}, for {choice['device']}"
+    if choice["timed_on"] not in (None, choice["device"]):
+        yield f"The timings are from the GPU here, {choice['timed_on']}."
     yield from choice["explanation"]
     head = [
         "schedule",
@@ -119,7 +123,8 @@ def _tune_lines(choice: Record) -> Iterator[str]:
         ]
         for each in choice["ranking"]
     ]
-    yield from _table([head, *rows])
+    filled = [column for column in zip(head, *rows, strict=True) if any(column[1:])]
+    yield from _table(list(zip(*filled, strict=True)))
 
 
 @commands.command()
@@ -139,11 +144,14 @@ def tune(
     names = _known([workload])
     if len(names) != 1 or WORKLOADS[names[0]].alone:
         raise BadInput("--workload: must be one of map, write, distances and automaton")
-    service = open_service()
     from snugmap import measuring
+    from snugmap.tune.cards import read_card
 
+    cpu = device.strip().lower() == "cpu"
+    card = read_card(device.strip()) if device.strip() and not cpu else None
+    service = open_service()
     records = [service.derive(Request(given, 64, "solver"), say)]
     with suppress(BadInput):  # no size fits 32 bits
         records.append(service.derive(Request(given, 32, "solver"), say))
-    choice = measuring.tune(service, records, names[0], wishes, device.strip(), time, say)
+    choice = measuring.tune(service, records, names[0], wishes, card, cpu, time, say)
     show(json.dumps(choice, indent=2) + "\n" if as_json else "\n".join([*_tune_lines(choice), ""]))

@@ -1,5 +1,6 @@
 """What the model needs to know of a GPU."""
 
+import re
 import tomllib
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
@@ -28,6 +29,16 @@ CARDS = {
     "rtx4090": Card("RTX 4090", 89, 128, 2.52, 1008, 1536, 24),
 }
 _MAX_BYTES = 4096
+# Wide enough for any card, and narrow enough to catch another unit, as megahertz for gigahertz.
+_RANGES = {
+    "architecture": (50, 999),
+    "processors": (1, 4096),
+    "gigahertz": (0.1, 10),
+    "gigabytes_a_second": (10, 100_000),
+    "resident_threads": (256, 4096),
+    "resident_blocks": (4, 256),
+    "registers": (8192, 262_144),
+}
 
 
 def card_of(gpu: Gpu) -> Card:
@@ -46,29 +57,36 @@ def card_of(gpu: Gpu) -> Card:
 
 def read_card(given: str) -> Card:
     """A name, or the path of a TOML file with the fields of a Card."""
-    if known := CARDS.get(given.lower().replace(" ", "")):
+    if known := CARDS.get(re.sub(r"[ _-]", "", given.lower())):
         return known
     try:
         with Path(given).open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
             raise ValueError(f"has more than {_MAX_BYTES:,} bytes")
-        document = {key.lower(): v for key, v in tomllib.loads(content.decode("utf-8-sig")).items()}
+        written = tomllib.loads(content.decode("utf-8-sig"))
+        document = {key.lower(): value for key, value in written.items()}
+        if len(document) < len(written):
+            raise ValueError("has a key twice")
     except OSError as error:
         names = ", ".join(CARDS)
         raise BadInput(
-            f"--device {given[:200]}: {error.strerror}, and not one of {names}"
+            f"--device {given[:200]}: {error.strerror}, and not one of cpu, {names}"
         ) from error
     except ValueError as error:
         raise BadInput(f"--device {given}: {error}") from error
     kinds = {field.name: field.type for field in fields(Card)}
     needed = [field.name for field in fields(Card) if field.default is MISSING]
-    if not set(needed) <= document.keys() <= kinds.keys():
-        others = ", ".join(name for name in kinds if name not in needed)
-        raise BadInput(f"--device {given}: must have {', '.join(needed)}, and may have {others}")
-    for key, value in document.items():
-        number = type(value) in (int, kinds[key]) and kinds[key] is not str and 0 < value < 1e6
-        if not (isinstance(value, str) if kinds[key] is str else number):
-            wanted = "text" if kinds[key] is str else "a positive number below a million"
-            raise BadInput(f"--device {given}: {key} must be {wanted}")
+    if unknown := [key for key in document if key not in kinds]:
+        raise BadInput(f"--device {given}: {unknown[0][:40]!r} must be one of {', '.join(kinds)}")
+    if missing := [name for name in needed if name not in document]:
+        raise BadInput(f"--device {given}: must have {', '.join(missing)}")
+    if not isinstance(document["name"], str) or not document["name"].isprintable():
+        raise BadInput(f"--device {given}: name must be a line of text")
+    for key, (low, high) in _RANGES.items():
+        value = document.get(key, low)
+        if type(value) not in (int, kinds[key]) or not low <= value <= high:
+            wanted = "an integer" if kinds[key] is int else "a number"
+            hint = ", as 86 for compute capability 8.6" * (key == "architecture")
+            raise BadInput(f"--device {given}: {key} must be {wanted} from {low} to {high}{hint}")
     return Card(**document)

@@ -1,15 +1,16 @@
 """Prunes, ranks in one pass, times the best few if asked to, and explains the choice."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from snugmap.bench.arena import median_seconds
+from snugmap.bench.clock import median_seconds
 from snugmap.bench.schedules import Schedule
 from snugmap.bench.sources import OURS, Sources
+from snugmap.bench.workloads import WORKLOADS
 from snugmap.domain.tiling import tile_text
 from snugmap.errors import BadInput
 from snugmap.run.devices import THREADS_A_PROCESSOR, Cpu, Device, Gpu, cores
@@ -27,10 +28,13 @@ from snugmap.tune.space import (
 )
 from snugmap.tune.timing import launchers
 
+Compiler = Callable[[str, str, int], MachineCode]
+
+_TIMED_ROUNDS = 41
 _SHOWN, _BLOCKS_A_SCHEDULE = 8, 2
 _USAGE = {
     "stride": "neighbouring threads take neighbouring indices, {points} at a time, with a map each",
-    "chunk": "each thread takes {points} consecutive indices, with a map each and wide stores",
+    "chunk": "each thread takes {points} consecutive indices, with a map each",
     "walk": "each thread takes {points} consecutive indices, with one map and then `next`",
     "tiles": "each block takes a tile of {tile}, and each thread {points} of its cells at a time",
 }
@@ -45,7 +49,7 @@ class Ranked:
 
 
 def compiled(
-    problem: Problem, card: Card, chosen: Iterable[Configuration]
+    problem: Problem, card: Card, chosen: Iterable[Configuration], compiler: Compiler = compile_for
 ) -> dict[tuple[Schedule, int], MachineCode]:
     """Block sizes share one kernel."""
 
@@ -53,7 +57,7 @@ def compiled(
         source = Sources.of(problem.suites[kernel[1]]).kernel(
             problem.workload, OURS, kernel[0], "gpu", 0
         )
-        return compile_for(source, "snugmap_bench", card.architecture)
+        return compiler(source, "snugmap_bench", card.architecture)
 
     kernels = list(dict.fromkeys((each.schedule, each.bits) for each in chosen))
     with ThreadPoolExecutor(cores()) as compilers:
@@ -66,12 +70,14 @@ def space(problem: Problem, card: Card | None) -> dict[Configuration, Verdict]:
     return {each: before_compiling(problem, each) for each in every}
 
 
-def rank(problem: Problem, card: Card | None) -> tuple[list[Ranked], Counter[tuple[str, str]]]:
+def rank(
+    problem: Problem, card: Card | None, compiler: Compiler = compile_for
+) -> tuple[list[Ranked], Counter[tuple[str, str]]]:
     """The best first, and what was pruned. Block sizes differ little, so a schedule keeps a few."""
     verdicts = space(problem, card)
     kept = [each for each, verdict in verdicts.items() if not verdict]
     if card:
-        codes, ranked = compiled(problem, card, kept), []
+        codes, ranked = compiled(problem, card, kept, compiler), []
         for each in kept:
             code = codes[each.schedule, each.bits]
             verdicts[each] = after_compiling(card, each, code)
@@ -91,11 +97,18 @@ def rank(problem: Problem, card: Card | None) -> tuple[list[Ranked], Counter[tup
 
 
 def _explanation(
-    best: Ranked, card: Card | None, total: int, pruned: Counter[tuple[str, str]], timed: int
+    best: Ranked,
+    card: Card | None,
+    stores: bool,
+    total: int,
+    pruned: Counter[tuple[str, str]],
+    timed: int,
 ) -> Iterator[str]:
     configuration, modelled = best.configuration, best.estimate
     schedule = configuration.schedule
     usage = _USAGE[schedule.variant].format(points=schedule.points, tile=tile_text(schedule.tile))
+    if card and stores and schedule.store_words > 1:
+        usage += f". Its results must leave {4 * schedule.store_words} bytes a store"
     yield f"Use `{schedule}`: {usage}."
     tile = f" --tile {tile_text(schedule.tile)}" * bool(schedule.tile)
     yield f"Derive with --bits {configuration.bits}{tile}."
@@ -103,9 +116,12 @@ def _explanation(
         blocks = card.processors * THREADS_A_PROCESSOR // configuration.block
         yield f"Launch up to {blocks} blocks of {configuration.block} threads, and let them stride."
     else:
-        yield "Run a thread a core, with strips for `next`. For a GPU, give --device."
+        strips = ", with strips for `next`" * (schedule.variant == "walk")
+        yield f"Run a thread a core{strips}. For a GPU, give --device."
     yield f"By the model, a point takes {modelled.instructions:.1f} instructions."
     yield f"The limit is {modelled.limit}."
+    if timed > 1:
+        yield f"It was the fastest of the {timed} that the model put first."
     ranked = total - pruned.total()
     yield f"Of {total:,} configurations, {ranked:,} were ranked and {timed} timed. Pruned:"
     order = ("invalid", "redundant", "inefficient")
@@ -137,17 +153,18 @@ def tune(
     ranked, pruned = rank(problem, card)
     few = {entry.configuration: entry for entry in ranked[:timed]}
     if device:
-        for configuration, launch in launchers(problem, device, few):
-            few[configuration].measured = median_seconds(launch)
+        launches = dict(launchers(problem, device, few))
+        for configuration, seconds in median_seconds(launches, _TIMED_ROUNDS).items():
+            few[configuration].measured = seconds
         ranked[: len(few)] = sorted(few.values(), key=lambda entry: entry.measured or 0)
-    total = len(space(problem, card))
+    total, stores = len(space(problem, card)), WORKLOADS[problem.workload].stores
     return {
         "device": card.name if card else device and device.name,
         "workload": problem.workload,
         "size": dict(zip(problem.suites[64].bundle.parameters, problem.size.size, strict=True)),
         "points": problem.count,
         "choice": _document(ranked[0]),
-        "explanation": list(_explanation(ranked[0], card, total, pruned, len(few))),
+        "explanation": list(_explanation(ranked[0], card, stores, total, pruned, len(few))),
         "configurations": total,
         "timed": len(few),
         "timed_on": device.name if device and few else None,

@@ -8,14 +8,17 @@ from snugmap.bench.workloads import WORKLOADS
 from snugmap.run.devices import cores
 from snugmap.tune.model import Estimate
 from snugmap.tune.problem import Problem
-from snugmap.tune.space import Configuration, density, tile_schedules
+from snugmap.tune.space import Configuration, density, tile_count, tile_schedules
 
 _CHUNKS = [2**n for n in range(2, 23)]
-_WORK = {"map": 4, "write": 3, "distances": 16, "automaton": 200}  # instructions a point
-_GATHER = 8  # clocks to load two bodies that do not follow the last two
+_WORK = {"map": 4, "write": 3, "distances": 16, "automaton": 10}  # instructions, besides probes
+_GATHER = 8  # clocks to load what does not follow the last load
 # A core of recent years: these rank schedules, and do not predict seconds closely.
-_HERTZ, _ISSUE, _LANES, _BYTES_A_SECOND = 3e9, 3, 8, 2e10
-_LOOP_CLOCKS = 25  # to enter and leave a vectorised loop
+_HERTZ, _BYTES_A_SECOND = 3e9, 2e10
+_SCALAR, _VECTOR = 3, 16  # instructions a clock, counting each lane
+_STRIP_CLOCKS = 25  # to enter and leave a vectorised loop
+_CHUNK_CLOCKS = 250  # to start afresh, where no branch is foreseen
+_CELL = 6  # instructions to place a thread's cells in their tile
 _UNEVEN = 0.1  # of a chunk, by which cores are taken to finish apart
 _PAGE = 4096  # bytes: a prefetcher starts anew on each
 
@@ -27,23 +30,39 @@ def cpu_configurations(problem: Problem) -> list[Configuration]:
     ]
 
 
-def cpu_estimate(problem: Problem, configuration: Configuration) -> Estimate:
-    schedule, work = configuration.schedule, _WORK[problem.workload]
-    gather = _GATHER * (problem.workload == "distances")
-    share = schedule.points  # that a core takes at a time
+def _a_point(problem: Problem, schedule: Schedule) -> tuple[float, float]:
+    """Its instructions and its clocks. A probe is the `contains` and the `rank` of a cell."""
+    work, probe = _WORK[problem.workload], problem.contains_cost + problem.rank_cost
+    neighbours = 2 * len(problem.suites[64].fields) * (problem.workload == "automaton")
     if schedule.tile:  # whose cells are visited without vectors
-        share = math.prod(schedule.tile)
-        instructions = (work + 6 + 6 / schedule.points) / density(problem, schedule)
-        clocks = instructions / _ISSUE
-    elif schedule.variant == "walk":
-        instructions = work + problem.map_cost / share
-        clocks = instructions / _ISSUE / _LANES + _LOOP_CLOCKS * (1 / share + 1 / problem.strip)
-    else:
-        instructions = work + problem.map_cost
-        clocks = instructions / _ISSUE / _LANES + gather + _LOOP_CLOCKS / share
-    longest = math.ceil(problem.count / share / cores()) * share  # of the cores' parts
-    longest += math.ceil(_UNEVEN * share)
-    times = {"instruction issue": min(longest, problem.count) * clocks / _HERTZ}
+        # Cells in line are each other's neighbours, so only those beyond the ends are probed anew.
+        probes = 1 + (neighbours and neighbours - 2 + 2 / schedule.points)
+        cells = 1 / density(problem, schedule)
+        instructions = work + probes * probe + (cells - 1) * problem.contains_cost
+        instructions += cells * _CELL / schedule.points
+        return instructions, instructions / _SCALAR
+    work += neighbours * probe
+    rate = _SCALAR if neighbours else _VECTOR  # branches keep a loop scalar
+    if schedule.variant == "walk" and problem.suites[64].walks:
+        return work, work / rate + _STRIP_CLOCKS / problem.strip
+    instructions = work + problem.map_cost
+    if schedule.variant == "walk":  # strips of one point, with a `map` each
+        return instructions, work / _SCALAR + problem.map_cost / rate
+    # Whatever the work reads, it reads at places that the map has only just given.
+    gathers = bool(WORKLOADS[problem.workload].input)
+    return instructions, instructions / rate + _GATHER * gathers
+
+
+def cpu_estimate(problem: Problem, configuration: Configuration) -> Estimate:
+    schedule = configuration.schedule
+    instructions, clocks = _a_point(problem, schedule)
+    share = float(schedule.points)  # that a core takes at a time
+    if schedule.tile:
+        share = problem.count / tile_count(problem, schedule)
+    clocks += (_CHUNK_CLOCKS + problem.map_cost) / share
+    rounds, rest = divmod(problem.count, share * cores())
+    longest = min(problem.count, (rounds + _UNEVEN) * share + min(rest, share))  # a core's part
+    times = {"instruction issue": longest * clocks / _HERTZ}
     if WORKLOADS[problem.workload].stores:
         stretch = 4 * (schedule.tile[-1] if schedule.tile else share)
         times["memory"] = longest * 4 * (1 + _PAGE / stretch) / _BYTES_A_SECOND

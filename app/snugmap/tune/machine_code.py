@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from snugmap.errors import Unavailable
+from snugmap.errors import BadInput, Unavailable
 
 _REMEDY = "install the `tune` extra, which has NVRTC and nvdisasm"
 _LINE = re.compile(
@@ -60,6 +60,9 @@ def _cubin(source: str, architecture: int) -> bytes:
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     except RuntimeError as error:
         raise Unavailable(f"NVRTC cannot be loaded; {_REMEDY}") from error
+    if architecture not in (known := nvrtc.nvrtcGetSupportedArchs()[1]):
+        listed = ", ".join(map(str, known))
+        raise BadInput(f"--device: this NVRTC has no architecture {architecture}, only {listed}")
     (failed,) = nvrtc.nvrtcCompileProgram(program, 1, [f"-arch=sm_{architecture}".encode()])
     what = "ProgramLog" if int(failed) else "CUBIN"
     output = bytes(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])

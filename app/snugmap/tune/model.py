@@ -10,7 +10,7 @@ from snugmap.run.devices import THREADS_A_PROCESSOR
 from snugmap.tune.cards import Card
 from snugmap.tune.machine_code import Loop, MachineCode
 from snugmap.tune.problem import Problem
-from snugmap.tune.space import WARP, Configuration, density, resident_blocks
+from snugmap.tune.space import WARP, Configuration, density, resident_blocks, tile_count
 
 _ISSUE_LANES = 128  # a processor issues four warps' instructions a clock
 # Results a clock and processor, and the opcodes that each unit takes: the CUDA Programming Guide's
@@ -26,10 +26,11 @@ _UNITS = {
 }
 _ROUNDS = 16  # of a loop within the map
 _REACHED_BANDWIDTH = 0.9
-_SECTOR, _LINE = 32, 128  # bytes
-_LATENCY_WARPS = (
-    16  # with so many independent instructions in flight, half of the stalls are hidden
-)
+_SECTOR, _LINE, _BODY = 32, 128, 16  # bytes
+# Rows stored through `rank` start within a sector. So stored, Jung's fold took twice the time of a
+# dense box on an H100, though it maps faster than memory can follow.
+_RAGGED_ROWS = 2
+_LATENCY_WARPS = 16  # with so many independent instructions in flight, half of the stalls hide
 _OVERLAP = 4  # the norm by which limits add up: they overlap well, and not fully
 _LAUNCH_SECONDS = 2e-6
 
@@ -67,12 +68,30 @@ def _mix(problem: Problem, configuration: Configuration, code: MachineCode) -> d
     return {op: sum(part.get(op, 0) for part in parts) for op in sorted(set().union(*parts))}
 
 
-def _store_lines(schedule: Schedule) -> float:
-    """Cache lines that a warp's stores touch, for each point. A line takes the L1 cache a clock."""
-    if schedule.tile:  # a packed row seldom starts on a line
-        return (1 + WARP / min(WARP, schedule.tile[-1])) / WARP
-    apart = 4 * (1 if schedule.variant == "stride" else schedule.points)
-    return min(1, apart / _LINE) / schedule.store_words
+def _touched(schedule: Schedule, item: int, unit: int) -> float:
+    """The lines or sectors that one access of a warp touches, for each lane.
+
+    A point has an `item` of so many bytes, and these lie in the order of the indices.
+    """
+    if schedule.tile:  # a row seldom starts on one
+        return item / unit + 1 / min(WARP, schedule.tile[-1])
+    return min(1, item * (1 if schedule.variant == "stride" else schedule.points) / unit)
+
+
+def _traffic(problem: Problem, schedule: Schedule, mix: dict[str, float]) -> tuple[float, float]:
+    """For a point: the lines of the L1 cache beyond one a load, and the sectors stored.
+
+    Each takes a clock. The widths of loads and stores are those that the compiler chose.
+    """
+    if not WORKLOADS[problem.workload].stores:
+        return 0, 0
+    stores = sum(n for opcode, n in mix.items() if opcode.startswith("STG"))
+    lines = stores * _touched(schedule, 4, _LINE)
+    if problem.workload == "distances":  # lanes share one body, and have the other to themselves
+        loads = 1 if any(opcode.startswith("LDG.E.128") for opcode in mix) else 3
+        uses = schedule.points if schedule.tile else 1
+        lines += loads / uses * (_touched(schedule, _BODY, _LINE) - 1 / WARP)
+    return lines, stores * _touched(schedule, 4, _SECTOR)
 
 
 def estimate(
@@ -88,15 +107,14 @@ def estimate(
             if op.startswith(opcodes)
         )
         clocks[f"the {unit} unit"] = sum(counts) / lanes
-    workload = WORKLOADS[problem.workload]
-    if problem.workload == "distances" and schedule.variant in ("chunk", "walk"):
-        clocks["the load unit"] += min(1, 16 * schedule.points / _LINE)  # each lane's body is apart
-    if workload.stores:
-        clocks["the load unit"] += _store_lines(schedule)
+    lines, clocks["the path to the L2 cache"] = _traffic(problem, schedule, mix)
+    clocks["the load unit"] += lines
 
     resident = resident_blocks(card, block, code.registers)
-    grid = min(card.processors * THREADS_A_PROCESSOR // block, math.ceil(problem.count / block))
-    waves = math.ceil(grid / card.processors) * card.processors / grid
+    a_block = block * (1 if schedule.variant == "stride" else schedule.points)
+    parts = tile_count(problem, schedule) if schedule.tile else math.ceil(problem.count / a_block)
+    grid = min(card.processors * THREADS_A_PROCESSOR // block, parts)  # the blocks that have work
+    waves = max(math.ceil(n / card.processors) * card.processors / n for n in (grid, parts))
     warps = min(resident, math.ceil(grid / card.processors)) * block / WARP
     in_flight = warps * (1 if schedule.variant == "walk" else min(4, schedule.points))
     lopsided = math.ceil(warps / 4) * 4 / warps
@@ -105,9 +123,8 @@ def estimate(
     times = {unit: problem.count * each / rate for unit, each in clocks.items()}
     busiest = max(times, key=times.__getitem__)
     times = {busiest: times[busiest]}
-    if workload.stores:
-        split = schedule.points > schedule.store_words and schedule.variant in ("chunk", "walk")
-        written = 4 * (_SECTOR / (4 * schedule.store_words) if split else 1)
+    if WORKLOADS[problem.workload].stores:
+        written = 4 * (_RAGGED_ROWS if schedule.tile else 1)
         traffic = problem.count * (written + 4 * (problem.workload == "automaton"))
         times["memory"] = traffic / (card.gigabytes_a_second * 1e9 * _REACHED_BANDWIDTH)
     seconds = sum(time**_OVERLAP for time in times.values()) ** (1 / _OVERLAP) + _LAUNCH_SECONDS

@@ -72,7 +72,10 @@ def _strip(program: Program, size: list[int]) -> float:
 def problem(spec: Spec, suites: dict[int, Suite], backend: str) -> Problem:
     domain, size = any_domain_of(spec), suites[64].size or suites[64].bundle.workloads[backend]
     if not isinstance(domain, FormulaDomain):
-        raise BadInput("tuning needs an affine geometry or a fractal, without `lengths`")
+        raise BadInput(
+            "tuning needs an affine geometry or a fractal, and this map reads a table; "
+            "`snugmap bench` times it with a map a point and with a walk"
+        )
     count = domain.count(size.size) if domain.allows(size.size) else 0
     if not 0 < count <= MAX_COUNT[64]:
         raise BadInput("--size: has no points, or lies outside the map's verified range")
@@ -80,5 +83,10 @@ def problem(spec: Spec, suites: dict[int, Suite], backend: str) -> Problem:
         bits: replace(suite, tilings=_tilings(spec, bits, size.size))
         for bits, suite in suites.items()
     }
-    cost = static_cost(lower(solve(domain, 32 if count <= MAX_COUNT[32] else 64)))
-    return Problem(tiled_suites, size, count, cost, _strip(solve(domain, 64), size.size))
+    program = lower(solve(domain, 32 if count <= MAX_COUNT[32] else 64))
+    mapping, *probing = (
+        static_cost(replace(program, map=body))
+        for body in (program.map, program.rank, program.contains)
+    )
+    strip = _strip(solve(domain, 64), size.size)
+    return Problem(tiled_suites, size, count, mapping, strip, *probing)

@@ -14,6 +14,8 @@ class Problem:
     count: int
     map_cost: int  # see ir.cost
     strip: float  # about how many points a strip has
+    rank_cost: int
+    contains_cost: int
 
     @property
     def workload(self) -> str:
@@ -21,7 +23,8 @@ class Problem:
 
     def to_json(self) -> str:
         suites = {bits: suite.to_json() for bits, suite in self.suites.items()}
-        return json.dumps([suites, vars(self.size), self.count, self.map_cost, self.strip])
+        figures = [self.count, self.map_cost, self.strip, self.rank_cost, self.contains_cost]
+        return json.dumps([suites, vars(self.size), *figures])
 
     @staticmethod
     def from_json(text: str) -> "Problem":

@@ -37,10 +37,13 @@ def configurations(problem: Problem) -> list[Configuration]:
     return [Configuration(*each) for each in product(schedules, _BLOCKS, (32, 64))]
 
 
+def tile_count(problem: Problem, schedule: Schedule) -> int:
+    return problem.suites[64].tilings[tile_text(schedule.tile)].count
+
+
 def density(problem: Problem, schedule: Schedule) -> float:
     """The share of the tiles' cells that are points."""
-    tiles = problem.suites[64].tilings[tile_text(schedule.tile)].count
-    return problem.count / (tiles * math.prod(schedule.tile))
+    return problem.count / (tile_count(problem, schedule) * math.prod(schedule.tile))
 
 
 def resident_blocks(card: Card, block: int, registers: int) -> int:
@@ -62,7 +65,8 @@ def before_compiling(problem: Problem, configuration: Configuration) -> Verdict:
         return "redundant", "at this size a 64-bit map runs the 32-bit code behind a test"
     if schedule.points == 1 and schedule.variant in ("chunk", "walk"):
         return "redundant", "with one point a thread, it is `stride`"
-    if schedule.variant == "walk" and not problem.suites[bits].walks:
+    on_gpu = configuration.block > 1  # a CPU's strips take the next point from `map`
+    if on_gpu and schedule.variant == "walk" and not problem.suites[bits].walks:
         return "inefficient", "here `next` is a `rank` and a `map`"
     if schedule.tile and density(problem, schedule) < _LEAST_DENSITY:
         return "inefficient", "most cells of the tiles are not points"

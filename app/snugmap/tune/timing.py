@@ -1,4 +1,4 @@
-"""Times configurations on the GPU, and makes sure that they compute the same."""
+"""Times configurations on a device, and makes sure that they compute the same."""
 
 from collections.abc import Iterable, Iterator
 
@@ -35,4 +35,4 @@ def launchers(
                 raise NoMap(f"the schedule `{schedule}` gives another output than a plain map")
             for each in own:
                 if each.schedule == schedule:
-                    yield each, bout.launcher(kernels, tiles, each.block)
+                    yield each, bout.launcher(kernels, tiles, each.block, own_time=True)
