@@ -11,6 +11,7 @@ from snugmap.ir.floats import Unbounded, analyse
 from snugmap.ir.program import Estimate, Series
 
 _SAFETY = 0.01
+_LEAP_SHORTFALL = 17  # a leap ends within 2^-17 of its length from the slab
 _GENTLE_GROWTH = 8  # beyond this, the estimate for slab 1 may be 0
 
 # Converts the difference of that order, or for None the position.
@@ -21,17 +22,32 @@ def _root(value: Expr, degree: int) -> Expr:
     return _root(_root(value, 2), 2) if degree == 4 else ir.apply(Op.ROOT, value, value=degree)
 
 
-def estimate(name: str, series: Series, last_slab: int, as_float: AsFloat) -> Estimate | None:
-    for type in (Type.F32, Type.F64):
-        for form in (_power, _quotient):
-            with suppress(Unbounded):
-                if value := form(series, last_slab, type, as_float):
-                    growth = series.differences[-1]
-                    gentle = growth.op is Op.CONST and growth.value <= _GENTLE_GROWTH
-                    raised = form is _quotient and len(series.differences) == 2 and not gentle
-                    integer = Type.I32 if last_slab < Type.I32.high else Type.I64
-                    return Estimate(name, value, integer, raised)
+def estimate(
+    name: str, series: Series, last_slab: int, type: Type, as_float: AsFloat
+) -> Estimate | None:
+    for form in (_power, _quotient):
+        with suppress(Unbounded):
+            if value := form(series, last_slab, type, as_float):
+                growth = series.differences[-1]
+                gentle = growth.op is Op.CONST and growth.value <= _GENTLE_GROWTH
+                raised = form is _quotient and len(series.differences) == 2 and not gentle
+                return Estimate(name, value, _integer(last_slab), raised)
     return None
+
+
+def leap(series: Series, last_slab: int, as_float: AsFloat) -> tuple[Expr, int] | None:
+    """In single precision: a slab that is not past the right one, and how far short it may be."""
+    with suppress(Unbounded):
+        if value := _quotient(series, 0, Type.F32, as_float):
+            shrink = ir.const(1 - Fraction(1, 2 ** (_LEAP_SHORTFALL + 1)), Type.F32)
+            short = analyse(value).core * shrink + ir.const(Fraction(-1, 2), Type.F32)
+            analyse(short)
+            return ir.cast(short, _integer(last_slab)), (last_slab >> _LEAP_SHORTFALL) + 3
+    return None
+
+
+def _integer(last_slab: int) -> Type:
+    return Type.I32 if last_slab < Type.I32.high else Type.I64
 
 
 def _power(series: Series, last_slab: int, type: Type, as_float: AsFloat) -> Expr | None:

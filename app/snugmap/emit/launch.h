@@ -31,7 +31,10 @@ SNUGMAP_INLINE $_strip $_next_strip(const $_domain *domain, $_strip strip) {
     const $_index index = strip.index + ($_index)strip.length;
     const $_strip none = {index, index, strip.point, 0};
     if (index == strip.end) return none;
-    return $_strip_at(domain, index, strip.end, $_onto(domain, index, $_along(strip, strip.length - 1)));
+    // The strip was not cut short. Given its length as a formula, a compiler knows where it ends.
+    const $_point point = strip.point;
+    @length@
+    return $_strip_at(domain, index, strip.end, $_onto(domain, index, $_along(strip, (int)length - 1)));
 }
 
 // The blocks for a launch of $_for_each<chunk>: at least 1, and within CUDA's and ROCm's limits.

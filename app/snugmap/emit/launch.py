@@ -12,7 +12,7 @@ def launch_helpers(fields: Sequence[str], program: Program | TableProgram) -> st
     parts = {
         "onto": "(void)index;\n    return $_next(domain, before);",
         "along": "(void)t;",
-        "length": "(void)domain;\n    const $_index length = 1;",
+        "length": "(void)domain, (void)point;\n    const $_index length = 1;",
         "zeros": ", ".join("0" for _ in fields),
     }
     if formula and not formula.next:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
-from snugmap.emit.estimates import estimate
+from snugmap.emit.estimates import AsFloat, estimate, leap
 from snugmap.emit.helpers import MAX_ORDER
 from snugmap.errors import NoMap
 from snugmap.ir import expr as ir
 from snugmap.ir.expr import COMPARISONS, LOGIC_OPS, RING_OPS, Expr, Op, Type, cast
 from snugmap.ir.floats import Unbounded
-from snugmap.ir.interval import fits, hull, located, meet, span_of, transfer, within
+from snugmap.ir.interval import Located, fits, hull, located, meet, span_of, transfer, within
 from snugmap.ir.program import (
     FLOAT_EXACT,
     MAX_COUNT,
@@ -29,10 +29,11 @@ from snugmap.ir.program import (
     Program,
     Reciprocal,
     Require,
+    Series,
     Span,
     Statement,
 )
-from snugmap.ir.symbolic import series_start, size_before, slab_size
+from snugmap.ir.symbolic import scaled_start, series_start, size_before, slab_size
 
 _UNSIGNED = {Type.I32: Type.U32, Type.I64: Type.U64}
 _MODULAR_OPS = (*RING_OPS, Op.CHOOSE, Op.SELECT)
@@ -259,40 +260,31 @@ class _Lowering:
             before.append(self.let(Let(f"{label}_position", position, bounds.position)))
             position = ir.var(before[-1].name)
 
-        def as_float(order: int | None, type: Type) -> Expr:
-            source = position if order is None else series.differences[order]
-            if order and not fits(self.span(source), Type.I64):
-                raise Unbounded
-            limits = {None: bounds.position, 0: (0, series.most)}
-            span = meet(self.span(source), limits.get(order, (0, Type.I64.high)))
-            integer = self.holder(span)
-            if integer is Type.U64 and span[1] >= FLOAT_EXACT:
-                integer = Type.I64
-            return cast(self.build(source, integer), type)
-
-        def start_of(name: str, span: Span) -> Let:
-            self.declare(name, span, position)
-            start = series_start(series.differences, ir.var(name))
-            return Let(f"{name}_start", start, (0, series.most))
-
         slab, found = ir.var(locate.slab), ir.var(f"{label}_guess")
         method: Estimate | Reciprocal | Bisection | None
+        leaping: tuple[Let, ...] = ()
         if series.inverse:
             type = Type.U32 if series.most <= Type.U32.high else Type.U64
             operands = self.build(position, type), self.build(series.inverse, type)
             method = Reciprocal(found.value, *operands)
         else:
-            method = estimate(found.value, series, bounds.slab[1], as_float)
+            method, leaping = self._estimate(label, series, position, bounds)
         if method:
-            start = start_of(found.value, (0, bounds.slab[1] + 1))
-            self.types[found.value] = method.type
+            self.declare(found.value, (0, bounds.slab[1] + 1), position)
+            self.types[method.name] = method.type
             past = ir.var(f"{label}_past")
+            finish = []
+            if leaping:
+                total = ir.var(leaping[0].name) + ir.var(method.name)
+                finish.append(Let(found.value, total, (0, bounds.slab[1] + 1)))
             if bounds.size <= Type.I32.high:  # then 32 bits hold the difference, and its sign
-                finish = [Let(past.value, position - start.value, (-bounds.size, bounds.size))]
+                finish += _beyond_start(past.value, series, position, found, bounds.size)
                 over, back = past < 0, size_before(series.differences, found)
             else:
                 over = ir.var(f"{label}_overshot", Type.BOOL)
-                finish = [start, Let(over.value, position < ir.var(start.name))]
+                before_it = series_start(series.differences, found)
+                start = Let(f"{label}_guess_start", before_it, (0, series.most))
+                finish += [start, Let(over.value, position < ir.var(start.name))]
                 past, back = position - ir.var(start.name), slab_size(series.differences, slab)
             finish += [
                 Let(locate.slab, found + ir.select(over, -1, 0), bounds.slab),
@@ -300,14 +292,83 @@ class _Lowering:
             ]
         else:
             length = (1, max(1, self.span(series.length)[1]))
-            probe = start_of(f"{label}_probe", (0, length[1]))
-            type = self.holder(hull(meet(self.span(probe.value), probe.span), self.span(position)))
-            test = self.build(probe.value, type) <= self.build(position, type)
-            count = self.build(series.length, self.declare(found.value, (0, length[1]), position))
+            test = self._reaches(series, position, f"{label}_probe", (0, length[1]))
+            count = self.build(series.length, self.types[f"{label}_probe"])
+            self.types[found.value], self.spans[found.value] = count.type, (0, length[1])
             method = Bisection(found.value, f"{label}_probe", test, count)
             finish = [
                 Let(locate.slab, found, bounds.slab),
                 Let(locate.rest, position - series_start(series.differences, slab), bounds.rest),
             ]
         steps = tuple(map(self.let, finish))
-        return [*before, replace(locate, position=position, method=method, finish=steps)]
+        lowered = replace(locate, position=position, method=method, finish=steps, leap=leaping)
+        return [*before, lowered]
+
+    def _reaches(self, series: Series, position: Expr, probe: str, span: Span) -> Expr:
+        """Whether a slab starts at or before the position. Scaling both sides saves divisions."""
+        self.types[probe] = _UNSIGNED.get(narrowest(span), narrowest(span))
+        self.spans[probe] = span
+        scale, start = scaled_start(series.differences, ir.var(probe))
+        exact = all(fits(self.span(d), Type.I64) for d in series.differences)
+        if not exact or scale * series.most > Type.U64.high:
+            scale, start = 1, series_start(series.differences, ir.var(probe))
+        position *= scale
+        starts = meet(self.span(start), (0, scale * series.most))
+        type = self.holder(hull(starts, self.span(position)))
+        if type.bits == 64:  # widened once, and not after each of the first steps
+            self.spans[probe] = (0, Type.I64.high)
+            self._known.clear()
+            type = Type.U64
+        return self.build(start, type) <= self.build(position, type)
+
+    def _converter(self, series: Series, position: Expr, bounds: Located) -> AsFloat:
+        def as_float(order: int | None, type: Type) -> Expr:
+            source = position if order is None else series.differences[order]
+            if order and not fits(self.span(source), Type.I64):
+                raise Unbounded
+            limits = {None: bounds.position, 0: (0, series.most)}
+            span = meet(self.span(source), limits.get(order, (0, Type.I64.high)))
+            integer = self.holder(span)
+            if integer is Type.U64 and (span[1] >= FLOAT_EXACT or type is Type.F32):
+                integer = Type.I64
+            return cast(self.build(source, integer), type)
+
+        return as_float
+
+    def _estimate(
+        self, label: str, series: Series, position: Expr, bounds: Located
+    ) -> tuple[Estimate | None, tuple[Let, ...]]:
+        """With the leap before it, if any. Most GPUs take two floats far faster than one double."""
+        name, last = f"{label}_guess", bounds.slab[1]
+        as_float = self._converter(series, position, bounds)
+        if single := estimate(name, series, last, Type.F32, as_float):
+            return single, ()
+        if series.most > Type.U32.high or not (first := leap(series, last, as_float)):
+            return estimate(name, series, last, Type.F64, as_float), ()
+        value, reach = first
+        landing, left, size = (ir.var(f"{label}_leap{role}") for role in ("", "_left", "_size"))
+        self.types[landing.value], self.spans[landing.value] = value.type, bounds.slab
+        differences = series.differences
+        remaining = position - series_start(differences, landing)
+        lets = [Let(landing.value, value), self.let(Let(left.value, remaining, bounds.position))]
+        if len(differences) > 1:
+            lets.append(
+                self.let(Let(size.value, slab_size(differences, landing), (0, series.most)))
+            )
+            series = replace(series, differences=(size, *differences[1:]))
+        as_float = self._converter(series, left, bounds)
+        step = estimate(f"{label}_step", series, reach, Type.F32, as_float)
+        if not step:
+            return None, ()
+        self.spans[step.name] = (0, reach + 1)
+        return replace(step, reach=reach), tuple(lets)
+
+
+def _beyond_start(name: str, series: Series, position: Expr, slab: Expr, size: int) -> list[Let]:
+    """The position less the slab's start. Doubled, a quadratic needs one product and no halving."""
+    scale, start = scaled_start(series.differences, slab)
+    if scale == 2 and 2 * size <= Type.I32.high:
+        doubled = Let(f"{name}_twice", position * 2 - start, (-2 * size, 2 * size))
+        return [doubled, Let(name, ir.var(doubled.name) // 2)]
+    start = start if scale == 1 else series_start(series.differences, slab)
+    return [Let(name, position - start, (-size, size))]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from snugmap.domain.spec import Spec
 from snugmap.emit.helpers import C_TYPES, Helpers, literal
-from snugmap.ir.expr import Expr, Op, Type
+from snugmap.ir.expr import Expr, Op, Type, cast
 from snugmap.ir.program import (
     Bisection,
     Body,
@@ -113,6 +113,8 @@ class Renderer:
             case Op.CAST if node.type.is_float and args[0].type is Type.U64:
                 text, _ = self._call(self.helpers.to_double(), node)
                 return ("(float)" if node.type is Type.F32 else "") + text, _UNARY
+            case Op.CAST if args[0].type.is_float:
+                return f"({C_TYPES[node.type]}){self.estimate(args[0])}", _UNARY
             case Op.CAST:
                 return f"({C_TYPES[node.type]}){self.expr(args[0], _UNARY)}", _UNARY
             case Op.CHOOSE:
@@ -192,6 +194,7 @@ class Renderer:
                 case Require(test=test) if not test.is_const(1):
                     yield f"if ({self.expr(~test)}) return false;"
                 case Locate(method=Estimate() | Reciprocal() as guess):
+                    yield from self.block(statement.leap)
                     target = f"const {C_TYPES[guess.type]} {self.name(guess.name)}"
                     yield f"{target} = {self._guess(guess)};  // exact, or 1 over"
                     yield from self.block(statement.finish)
@@ -200,6 +203,8 @@ class Renderer:
                     yield from self.block(statement.finish)
                 case Branch(bodies=[body]):
                     yield from self._inline(statement.names, body)
+                case Branch(bodies=[yes, no]) if not yes.statements and not no.statements:
+                    yield from self._choices(statement, yes, no)
                 case Branch():
                     yield from self._branch(statement)
                 case Loop():
@@ -209,20 +214,37 @@ class Renderer:
         if isinstance(method, Reciprocal):
             operands = f"{self.expr(method.position)}, {self.expr(method.inverse)}"
             return f"{self.helpers.upper_half(method.type)}({operands}) + 1u"
-        text = f"({C_TYPES[method.type]}){self.estimate(method.value)}"
+        text = self.expr(cast(method.value, method.type))
         return (
             f"{self.helpers.arithmetic(Op.MAX, method.type)}(1, {text})" if method.raised else text
         )
 
     def _bisection(self, search: Bisection) -> Iterator[str]:
+        """No jump depends on the position, so a warp stays together and a CPU predicts them all."""
         type, found = C_TYPES[search.length.type], self.name(search.name)
-        probe, beyond = self.name(search.probe), self.name(f"{search.name}_beyond")
-        yield f"{type} {found} = 0;"
-        yield f"for ({type} {beyond} = {self.expr(search.length)}; {beyond} - {found} > 1;) {{"
-        yield f"    const {type} {probe} = {found} + ({beyond} - {found}) / 2;"
-        yield f"    if ({self.expr(search.test)}) {found} = {probe};"
-        yield f"    else {beyond} = {probe};"
-        yield "}"
+        probe, left, step, passed, cut = (
+            self.name(search.probe),
+            *(self.name(f"{search.name}_{role}") for role in ("left", "step", "passed", "cut")),
+        )
+        test = self.expr(search.test)
+        yield from f"""\
+{type} {found} = 0, {left} = {self.expr(search.length)};
+#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
+while ({left} > 3) {{  // a CPU tests three slabs in the time of one
+    const {type} {step} = {left} / 4;
+    {type} {passed} = 0;
+    for ({type} {cut} = 1; {cut} < 4; {cut}++) {{
+        const {type} {probe} = {found} + {cut} * {step};
+        {passed} += {test};
+    }}
+    {found} += {passed} * {step};
+    {left} -= 3 * {step};
+}}
+#endif
+for (; {left} > 1; {left} -= {left} / 2) {{
+    const {type} {probe} = {found} + {left} / 2;
+    {found} += ({test}) * ({left} / 2);
+}}""".splitlines()
 
     def _assigning(self, names: Sequence[str], body: Body) -> Iterator[str]:
         yield from self.block(body.statements)
@@ -243,6 +265,12 @@ class Renderer:
         )
         yield from self.block([*body.statements, *copies])
         self._aliases = {}
+
+    def _choices(self, branch: Branch, yes: Body, no: Body) -> Iterator[str]:
+        """A compiler turns these into moves, where it would keep the jump of an `if`."""
+        for name, first, second in zip(branch.names, yes.results, no.results, strict=True):
+            test, one, other = (self.expr(e, _OR) for e in (branch.tests[0], first, second))
+            yield f"const {C_TYPES[first.type]} {self.name(name)} = {test} ? {one} : {other};"
 
     def _branch(self, branch: Branch) -> Iterator[str]:
         for name, result in zip(branch.names, branch.bodies[0].results, strict=True):

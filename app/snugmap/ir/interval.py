@@ -93,6 +93,8 @@ def located(statement: Locate, spans: Mapping[str, Span]) -> Located:
     position = max(0, min(span_of(statement.position, spans)[1], total - 1, series.most - 1))
     last = length - 1
     floors = [span_of(difference, spans)[0] for difference in series.differences]
+    if series.growing:
+        floors[-1] = max(1, floors[-1])
     if series.rising or min(floors) >= 0:
 
         def least_start(t: int) -> int:

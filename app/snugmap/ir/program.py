@@ -56,6 +56,7 @@ class Series:
     most: int  # a claimed bound on the points of all slabs together
     rising: bool = False  # claims that no difference is negative
     inverse: Expr | None = None  # for slabs of one size: see Reciprocal
+    growing: bool = False  # claims that the last difference is at least 1
     width: int | None = None  # a claimed bound on the length, whatever the size
 
 
@@ -67,6 +68,7 @@ class Estimate:
     value: Expr
     type: Type = Type.I32
     raised: bool = False  # a 0 is taken for 1
+    reach: int = 0  # after a leap, the slab is at most this many further on
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class Locate:
     """Finds the `slab` of a series that holds `position`, and the `rest` within that slab.
 
     Lowering adds the method, and the statements that turn its outcome into `slab` and `rest`.
+    Where one estimate is too rough, the first of `leap` truncates a float to a slab at or before
+    the wanted one, and the method counts from there.
     """
 
     slab: str
@@ -108,6 +112,7 @@ class Locate:
     position: Expr
     method: Estimate | Reciprocal | Bisection | None = None
     finish: tuple[Let, ...] = ()
+    leap: tuple[Let, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -197,7 +202,7 @@ def inner_bodies(statement: Statement) -> tuple[Body, ...]:
         case Loop():
             return (statement.body,)
         case Locate():
-            return (Body(statement.finish, ()),)
+            return (Body(statement.leap + statement.finish, ()),)
     return ()
 
 

@@ -1,5 +1,6 @@
 """Translates between expressions and symbolic terms."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
@@ -63,6 +64,8 @@ def to_term(expr: Expr, values: Mapping[str, Term] | None = None) -> Term:
     if expr.op is Op.VAR:
         free = Poly.of(expr.value)
         return (values or {}).get(expr.value) or (free >= 1 if expr.type is Type.BOOL else free)
+    if expr.type.is_float:
+        raise NotPolynomial
     return combine(expr, [to_term(arg, values) for arg in expr.args])
 
 
@@ -115,12 +118,19 @@ def to_test(cond: Cond) -> Expr:
     return ir.all_of(tests + [to_test(part) for part in parts if part.kind != "nonnegative"])
 
 
+def _holes(differences: Sequence[Expr]) -> list[Poly]:
+    return [Poly.of(d.value if d.op is Op.CONST else f"@{m}") for m, d in enumerate(differences)]
+
+
+def _filling(differences: Sequence[Expr]) -> dict[str, Expr]:
+    return {f"@{m}": d for m, d in enumerate(differences)}
+
+
 def _in_series(
     formula: Callable[[list[Poly], Poly], Poly], differences: Sequence[Expr], slab: Expr
 ) -> Expr:
-    holes = [Poly.of(d.value if d.op is Op.CONST else f"@{m}") for m, d in enumerate(differences)]
-    filling = {f"@{m}": d for m, d in enumerate(differences)} | {"@slab": slab}
-    return to_expr(formula(holes, Poly.of("@slab"))).substitute(filling)
+    filling = _filling(differences) | {"@slab": slab}
+    return to_expr(formula(_holes(differences), Poly.of("@slab"))).substitute(filling)
 
 
 def series_start(differences: Sequence[Expr], slab: Expr) -> Expr:
@@ -135,3 +145,27 @@ def slab_size(differences: Sequence[Expr], slab: Expr) -> Expr:
 def size_before(differences: Sequence[Expr], slab: Expr) -> Expr:
     """The size of the slab before this one."""
     return _in_series(lambda d, t: partial_sum(d, t) - partial_sum(d, t - 1), differences, slab)
+
+
+def scaled_start(differences: Sequence[Expr], slab: Expr) -> tuple[int, Expr]:
+    """The least multiple of `series_start` that needs no division, and that in Horner's form."""
+    holes = _holes(differences)
+    scale = math.lcm(
+        *(
+            math.factorial(m) // (1 if d.factors else math.gcd(d.constant, math.factorial(m)))
+            for m, d in enumerate(holes, 1)
+        )
+    )
+    powers, falling = [Poly() for _ in holes], [1]  # of the slab, from the first up
+    for m, d in enumerate(holes, 1):
+        weight = d * scale // math.factorial(m)
+        powers = [p + weight * c for p, c in zip(powers, falling, strict=False)] + powers[m:]
+        falling = [lower - m * c for lower, c in zip([0, *falling], [*falling, 0], strict=True)]
+    total = ir.const(0)
+    for power in reversed(powers):
+        coefficient = to_expr(power).substitute(_filling(differences))
+        if total.op is Op.MUL and total.args[1].op is Op.CONST and total.args[1].value < 0:
+            total = slab * (coefficient - slab * -total.args[1].value)
+        else:
+            total = slab * (total + coefficient)
+    return scale, total

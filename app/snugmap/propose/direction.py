@@ -12,9 +12,23 @@ from snugmap.ir.outline import Run, Stretch, all_hold
 from snugmap.ir.terms import Poly
 
 
+def _occupied(stretch: Stretch, space: Space, reached: isl.Set) -> isl.Set:
+    return reached & space.set(all_hold([*stretch.run.guards, *stretch.run.gaps()]))
+
+
+def grows(stretch: Stretch, space: Space, reached: isl.Set) -> bool:
+    """Whether each slab exceeds the last by one positive amount, which bounds their number."""
+    if len(stretch.differences) != 2:
+        return False
+    growth = stretch.differences[1].substitute(stretch.definitions())
+    return growth.degree == 1 and _occupied(stretch, space, reached).is_disjoint(
+        space.set(growth < 1)
+    )
+
+
 def rises(stretch: Stretch, space: Space, reached: isl.Set) -> bool:
     """Whether no difference is negative, by the signs of linear factors. The first never is."""
-    occupied = reached & space.set(all_hold([*stretch.run.guards, *stretch.run.gaps()]))
+    occupied = _occupied(stretch, space, reached)
 
     def sign(factor: Poly) -> int:
         if (factor := factor.substitute(stretch.definitions())).degree > 1:

@@ -9,7 +9,7 @@ from snugmap.ir.outline import Stretch, all_hold
 from snugmap.ir.program import Body, Branch, Let, Locate, Series, Statement
 from snugmap.ir.symbolic import series_start, slab_size, to_expr, to_test
 from snugmap.ir.terms import Poly
-from snugmap.propose.direction import rises
+from snugmap.propose.direction import grows, rises
 from snugmap.propose.slices import needed
 
 _DIFFERENCES = ("size", "growth")
@@ -24,6 +24,7 @@ class RunWriter:
         self.start, self.end = to_expr(stretch.start), to_expr(stretch.end)
         self.origin, self.length = to_expr(stretch.origin), to_expr(stretch.length)
         self.rising = rises(stretch, space, reached)
+        self.growing = grows(stretch, space, reached)
         self.formulas = [to_expr(difference) for difference in stretch.differences]
         self.setup = self._bounds(space, reached)
         self.differences = tuple(map(self._named, range(len(self.formulas)), self.formulas))
@@ -94,7 +95,9 @@ class RunWriter:
         if self.run.single:
             return Body((), (self.origin, position - self.start))
         offset = self.end - 1 - position if self.run.backwards else position - self.start
-        series = Series(self.differences, self.groups, most, self.rising, inverse, self.run.width)
+        series = Series(
+            self.differences, self.groups, most, self.rising, inverse, self.growing, self.run.width
+        )
         if self.run.period > 1:
             found = self._find_in_groups(series, offset)
             value = self._var("value")

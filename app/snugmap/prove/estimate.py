@@ -38,8 +38,13 @@ def require_close(
     position: Poly,
     bounds: Located,
     meaning: Callable[[Expr], Poly],
+    short: int = 0,
+    over: int = 1,
 ) -> None:
-    """A difference that is not constant stands for any value from 0 up."""
+    """The estimate may be `short` slabs early, or `over` late.
+
+    A difference that is not constant stands for any value from 0 up.
+    """
     try:
         core, offset, relative, absolute = analyse(estimate.value)
     except Unbounded as error:
@@ -90,9 +95,9 @@ def require_close(
         cases.append(z3.And(z3.Not(zero), ideal > 0, evaluated(factor) == 0))
     least = ideal * _number(1 - relative) + _number(offset - absolute)
     most = ideal * _number(1 + relative) + _number(offset + absolute)
-    too_low = z3.And(slab >= 1 + estimate.raised, least < slab)
+    too_low = z3.And(slab - short >= 1 + estimate.raised, least < slab - short)
     for case in cases:
-        for fault in (least <= -1, too_low, most >= slab + 2):
+        for fault in (least <= -1, too_low, most >= slab + over + 1):
             refute_over_reals(CLAIM, [*facts, case, fault])
 
 

@@ -40,6 +40,7 @@ def _scope_after(body: Body, scope: frozenset[str]) -> frozenset[str]:
     for statement in body.statements:
         match statement:
             case Locate(method=method) if method:
+                scope = _scope_after(Body(statement.leap, ()), scope)
                 probes = [method.probe] if isinstance(method, Bisection) else []
                 _require_known(own_expressions(statement), _adding(scope, probes))
                 scope = _scope_after(Body(statement.finish, ()), _adding(scope, [method.name]))

@@ -5,6 +5,7 @@ equal it. An unsigned one need only agree modulo its range, until something look
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from itertools import count
 from typing import Protocol
 
@@ -227,6 +228,8 @@ class Walker:
         if locate.series.rising:
             self.require("a run's slabs do not shrink", path, all_hold(differences))
             path = path.given(all_hold(differences))
+        if locate.series.growing:
+            self.require("a run's slabs grow", path, differences[-1] >= 1)
         bounds = located(locate, {name: value.span for name, value in path.values.items()})
         slab = self._fresh(locate.slab)
         rest = position - start(slab)
@@ -237,7 +240,19 @@ class Walker:
             rest <= bounds.rest[1],
             start(slab + 1) - start(slab) <= bounds.size,
         )
+        if locate.leap and not isinstance(locate.method, Estimate):
+            raise Refuted(f"{self.function}: only an estimate follows a leap")
         match locate.method:
+            case Estimate(name=name, type=type, reach=reach) if locate.leap:
+                path, landing = self._leap(path, locate, reach, slab, bounds)
+                onward = [
+                    partial_sum(differences[order + 1 :], landing) + difference
+                    for order, difference in enumerate(differences)
+                ]
+                nearby = bounds._replace(slab=(0, reach))
+                self._require_near(path, locate.method, onward, position - start(landing), nearby)
+                outcomes = [Value(slab - landing + miss, (0, reach + 1), type) for miss in (0, 1)]
+                self._fitted(path, outcomes[1], type, "an estimate")
             case Estimate(name=name, type=type) | Reciprocal(name=name, type=type):
                 self._require_near(path, locate.method, differences, position, bounds)
                 span = (0, bounds.slab[1] + 1)
@@ -274,6 +289,27 @@ class Walker:
                     end = end.binding({let.name: Value(term, span, got.type)})
         return path.binding({name: end.values[name] for name in wanted_values})
 
+    def _leap(
+        self, path: Path, locate: Locate, reach: int, slab: Poly, bounds: Located
+    ) -> tuple[Path, Poly]:
+        """Gives the slab where it lands: any from `reach` before the wanted one up to that."""
+        jump, *lets = locate.leap
+        if jump.value.op is not Op.CAST or jump.value.type not in (Type.I32, Type.I64):
+            raise Refuted(f"{self.function}: a leap truncates an estimate")
+        differences = [path.ideal(difference) for difference in locate.series.differences]
+        rough = Estimate(jump.name, jump.value.args[0], jump.value.type)
+        self._require_near(path, rough, differences, path.ideal(locate.position), bounds, reach, 0)
+        landing = self._fresh(jump.name)
+        before, after, wanted, beyond = (
+            partial_sum(differences, t) for t in (landing, landing + 1, slab, slab + 1)
+        )
+        path = path.given(  # the sums never fall
+            landing.between(0, slab) & (slab - landing <= reach),
+            before.between(0, wanted) & after.between(before, beyond),
+        )
+        landed = self._fitted(path, Value(landing, bounds.slab, rough.type), rough.type, "a leap")
+        return reduce(self._let, lets, path.binding({jump.name: landed})), landing
+
     def _require_near(
         self,
         path: Path,
@@ -281,11 +317,13 @@ class Walker:
         differences: list[Poly],
         position: Poly,
         bounds: Located,
+        *tolerance: int,
     ) -> None:
         if isinstance(method, Estimate):
             varying = all_hold(d for d in differences if d.factors)
             self.require("no difference is negative", path, varying)
-            require_close(method, differences, position, bounds, lambda e: self._converted(path, e))
+            meaning = partial(self._converted, path)
+            require_close(method, differences, position, bounds, meaning, *tolerance)
             return
         size, *growth = differences
         factor, inverse = self._seen(path, method.position), self._seen(path, method.inverse)

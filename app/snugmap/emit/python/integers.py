@@ -63,7 +63,8 @@ class IntegerRenderer(Renderer):
             kind = bool if node.type is Type.BOOL else float if node.type.is_float else int
             return repr(kind(node.value)), CALL if node.value >= 0 else PRODUCT
         if node.op is Op.CAST:
-            return self._expr(node.args[0])
+            truncates = node.args[0].type.is_float
+            return self.applied(node, "int({0})", CALL) if truncates else self._expr(node.args[0])
         if node.op is Op.SUB and node.args[0].is_const(0) and node.type.signed:
             return f"-{self.expr(node.args[1], CALL)}", PRODUCT
         if node.op is Op.ROOT and node.value == 2:
@@ -104,6 +105,7 @@ class IntegerRenderer(Renderer):
                     yield from self._bisection(search)
                     yield from self.block(statement.finish)
                 case Locate(method=Estimate() | Reciprocal() as guess):
+                    yield from self.block(statement.leap)
                     yield "# Exact, or 1 over."
                     yield f"{self.name(guess.name)} = {self._guess(guess)}"
                     yield from self.block(statement.finish)
