@@ -11,14 +11,13 @@ from listing import check_against_brute_force
 from snugmap import stages
 from snugmap.domain.build import domain_of
 from snugmap.emit.lower import lower
-from snugmap.errors import NoMap
 from snugmap.ir import expr as ir
 from snugmap.ir.expr import Expr, Op, Type
 from snugmap.ir.program import Estimate, Locate, Series, expressions_in, statements_in
 from snugmap.propose.solver import solve
 from snugmap.prove.proof import prove
 from snugmap.run.devices import Cpu
-from snugmap.run.enumeration import enumerate_bundle
+from snugmap.run.enumeration import Mismatch, enumerate_bundle
 from support import bundle, header, shape
 
 WEDGE = "0 <= i < n and 0 <= j < m and 0 <= k <= i"
@@ -86,7 +85,7 @@ def test_a_leap_that_may_miss_is_not_proved(name, change):
 
 
 def test_enumeration_reaches_far_enough_to_see_a_bad_leap(tmp_path):
-    with pytest.raises(NoMap):
+    with pytest.raises(Mismatch):
         enumerate_bundle(
             bundle(SPECS["wedge"], changed("wedge", overshooting)), Cpu(tmp_path), False
         )

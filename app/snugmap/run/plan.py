@@ -77,6 +77,18 @@ def _rays(domain: FormulaDomain) -> list[_Ray]:
     return steady or growing(any, (1000, 1001, 5040, 2**20)) or [_Ray(domain, start, ones)]
 
 
+def _lopsided(domain: FormulaDomain, rays: Sequence[_Ray]) -> Iterator[Size]:
+    """The top of the 32-bit range with one parameter alone large, so that its axis is longest."""
+    start, taken = smallest_size(domain), [tuple(ray.direction) for ray in rays]
+    for grown in range(len(start)):
+        direction = tuple(int(n == grown) for n in range(len(start)))
+        if direction not in taken:
+            ray = _Ray(domain, start, direction)
+            size = ray.at(max(0, ray.last_within(MAX_COUNT[32])))
+            if SMALL_COUNT < domain.count(size) <= MAX_COUNT[32]:
+                yield size
+
+
 def _whole(domain: FormulaDomain, size: Size) -> Trial:
     return Trial(list(size), domain.count(size))
 
@@ -132,6 +144,7 @@ def plan(domain: FormulaDomain, bits: int) -> Plan:
         for above in sorted({beyond, each.at(each.last_within(most) + 1)}):
             if not domain.allows(above) or domain.count(above) > most:
                 trials.append(Trial(list(above), None))
+    trials += (edges_of(domain, size) for size in _lopsided(domain, rays))
     if not any(trial.count for trial in trials):
         remedy = "; use --bits 64" if bits < 64 else ""
         raise BadInput(f"even the smallest size has 2^{most.bit_length()} points or more{remedy}")
