@@ -32,7 +32,7 @@ PAPER = ["lower_triangle", "tetrahedron", "gasket", "carpet", "sierpinski_3d", "
 OTHERS = ["condensed_pairs", "gasket_by_rows", "sliding_window"]
 # The CPU's model was fitted on other geometries.
 TUNED = [
-    "upper_hessenberg:map",
+    "healpy_alm:map",
     "octahedron:write",
     "prefix_lm:distances",
     "sierpinski_3d:write",
@@ -209,7 +209,9 @@ def judge_tuner(problem, device):
     entries = {"best": best, "twin": best, "first": few[0], "chosen": chosen}
     times = median_seconds({key: launches[c] for key, c in entries.items()}, 301, 0.6)
     gaps = [f"{times[key] / times['best'] - 1:+.1%}" for key in ("first", "chosen", "twin")]
-    shown = (f"{c.schedule}" + f", {c.block}" * (c.block > 1) for c in (best, chosen))
+    shown = (
+        f"{c.schedule}" + f", {c.block}" * bool(card) + f", {c.bits} bits" for c in (best, chosen)
+    )
     sweep = {f"{c.schedule}|{c.block}|{c.bits}": seconds for c, seconds in rough.items()}
     return [len(valid), len(few), *shown, *gaps], sweep
 

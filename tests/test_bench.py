@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from snugmap import stages
+from snugmap.bench.clock import median_seconds
 from snugmap.bench.measure import run_suite
 from snugmap.bench.plan import suite
 from snugmap.bench.schedules import Schedule
@@ -92,6 +93,23 @@ def test_the_gpus_kernels_compute_the_same_on_a_stand_in(stand_in):
     assert [equal for equal in entries.values() if equal is not None] == [True] * 6
 
 
+def test_lines_longer_than_a_piece_are_covered_once(tmp_path, stand_in):
+    work = suite_of("sliding_window", "write", n=9000, w=3)
+    for device in (Cpu(tmp_path), stand_in):
+        assert run(work, device)[1]["write", "bounding box"]
+
+
+def test_launches_take_turns_and_a_slow_one_stops_early():
+    order = []
+
+    def launch(name, seconds):
+        return lambda repeats: order.append(name) or seconds * repeats
+
+    times = median_seconds({"quick": launch("quick", 1e-4), "slow": launch("slow", 1)})
+    assert times == pytest.approx({"quick": 1e-4, "slow": 1})
+    assert (order.count("quick"), order.count("slow"), order[:8].count("slow")) == (12, 4, 4)
+
+
 def test_repayment_is_over_the_box():
     ours = {"kind": "snugmap", "seconds": 1, "joules": 9, "energy_method": "nvml"}
     entries = [ours, {"kind": "box", "seconds": 5, "joules": 8}]
@@ -116,11 +134,11 @@ def test_the_command_stores_its_results_and_refuses_bad_sizes():
 
 
 @cache
-def problem_of(name, workload, **size):
+def problem_of(name, workload, backend="gpu", **size):
     suites = {bits: suite_of(name, workload, bits=bits, **size) for bits in (32, 64)}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plan, "_SHAPES", {2: [(16, 32)]})
-        return Problem.from_json(plan.problem(KNOWN[name], suites, "gpu").to_json())
+        return Problem.from_json(plan.problem(KNOWN[name], suites, backend).to_json())
 
 
 def needs_compilers():
@@ -188,12 +206,26 @@ def test_a_32_bit_map_has_no_slow_instruction(name):
     assert (candidate.complexity, slow, len(code.loops) > 0) == ("O(1)", [], True)
 
 
+def test_an_architecture_that_nvrtc_lacks_is_refused():
+    needs_compilers()
+    with pytest.raises(BadInput, match="no architecture 91"):
+        compile_for("", "none", 91)
+
+
 def test_a_card_is_a_name_or_a_file(tmp_path):
     lines = ['name = "Mine"', "architecture = 86", "Processors = 84", "gigahertz = 2"]
     text = "\r\n".join([*lines, "gigabytes_a_second = 936.2"])
     (path := tmp_path / "card.toml").write_text(text, "utf-8-sig")
     assert (read_card(str(path)).processors, read_card("RTX 4090").architecture) == (84, 89)
-    for old, new in [("84", "0"), ("84", "8.4"), ("gigahertz", "clock"), ('"Mine"', "Mine")]:
+    for old, new, cause in [
+        ("84", "0", "processors must be an integer from 1"),
+        ("86", "8.6", "as 86 for compute capability 8.6"),
+        ("= 2", "= 1700", "gigahertz must be a number from 0.1 to 10"),
+        ("gigahertz", "clock", "'clock' must be one of"),
+        ("gigahertz = 2", "", "must have gigahertz"),
+        ("gigahertz", "processors", "a key twice"),
+        ('"Mine"', "Mine", "line 1"),
+    ]:
         path.write_text(text.replace(old, new))
-        with pytest.raises(BadInput, match="--device"):
+        with pytest.raises(BadInput, match=cause):
             read_card(str(path))

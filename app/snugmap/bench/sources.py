@@ -15,6 +15,14 @@ Box = Sequence[tuple[int, int]]  # the least and the greatest value of each coor
 BOX_BLOCK = 256  # threads a block, along the last axis, when wasted blocks are counted
 OURS = Method("snugmap", "snugmap", "point = $_map(domain, index);")
 
+# Where a short loop happens to lie is worth 15% of its time. Before version 12, gcc would drop its
+# other options on reading this.
+_ALIGNED_LOOPS = """\
+#if __GNUC__ >= 12 && !defined(__clang__) && !defined(__CUDACC__)
+#pragma GCC optimize("align-loops=64")
+#endif
+"""
+
 _OPENING = """
 #define SNUGMAP_EACH(SNUGMAP_DO) {each}
 #ifdef __CUDACC_RTC__
@@ -162,14 +170,18 @@ class Sources:
             put = "{ const $_point found = point; const $_index own = $_rank(domain, found); "
             put += "out[own] = snugmap_value(domain, in, own, found); }"
         tiles = self.tilings[tile_text(schedule.tile)].source if schedule.tile else ""
-        return tiles + self._whole(
-            _KERNEL.format(
-                stores=int(work.stores),
-                origin=origin,
-                value=work.value,
-                locate=method.locate,
-                put=put,
-                loop=SCATTERED_LOOP.format(indices=SCATTERED) if workload == "random" else loop,
+        return (
+            _ALIGNED_LOOPS
+            + tiles
+            + self._whole(
+                _KERNEL.format(
+                    stores=int(work.stores),
+                    origin=origin,
+                    value=work.value,
+                    locate=method.locate,
+                    put=put,
+                    loop=SCATTERED_LOOP.format(indices=SCATTERED) if workload == "random" else loop,
+                )
             )
         )
 

@@ -34,17 +34,21 @@ def _a_point(problem: Problem, schedule: Schedule) -> tuple[float, float]:
     """Its instructions and its clocks. A probe is the `contains` and the `rank` of a cell."""
     work, probe = _WORK[problem.workload], problem.contains_cost + problem.rank_cost
     neighbours = 2 * len(problem.suites[64].fields) * (problem.workload == "automaton")
-    if schedule.tile:  # whose cells are visited without vectors
-        # Cells in line are each other's neighbours, so only those beyond the ends are probed anew.
-        probes = 1 + (neighbours and neighbours - 2 + 2 / schedule.points)
-        cells = 1 / density(problem, schedule)
-        instructions = work + probes * probe + (cells - 1) * problem.contains_cost
-        instructions += cells * _CELL / schedule.points
-        return instructions, instructions / _SCALAR
-    work += neighbours * probe
     rate = _SCALAR if neighbours else _VECTOR  # branches keep a loop scalar
+
+    def around(line: float) -> float:
+        """Cells in line are each other's neighbours, so only those beyond its ends are new."""
+        return neighbours and (neighbours - 2 + 2 / line) * probe
+
+    if schedule.tile:  # whose cells are visited without vectors
+        cells = 1 / density(problem, schedule)
+        instructions = work + around(schedule.points) + probe
+        instructions += (cells - 1) * problem.contains_cost + cells * _CELL / schedule.points
+        return instructions, instructions / _SCALAR
     if schedule.variant == "walk" and problem.suites[64].walks:
-        return work, work / rate + _STRIP_CLOCKS / problem.strip
+        instructions = work + around(problem.strip)
+        return instructions, instructions / rate + _STRIP_CLOCKS / problem.strip
+    work += neighbours * probe
     instructions = work + problem.map_cost
     if schedule.variant == "walk":  # strips of one point, with a `map` each
         return instructions, work / _SCALAR + problem.map_cost / rate

@@ -65,8 +65,9 @@ def before_compiling(problem: Problem, configuration: Configuration) -> Verdict:
         return "redundant", "at this size a 64-bit map runs the 32-bit code behind a test"
     if schedule.points == 1 and schedule.variant in ("chunk", "walk"):
         return "redundant", "with one point a thread, it is `stride`"
-    on_gpu = configuration.block > 1  # a CPU's strips take the next point from `map`
-    if on_gpu and schedule.variant == "walk" and not problem.suites[bits].walks:
+    if configuration.block == 1:  # a CPU has no lanes to idle, and its strips never use `rank`
+        return None
+    if schedule.variant == "walk" and not problem.suites[bits].walks:
         return "inefficient", "here `next` is a `rank` and a `map`"
     if schedule.tile and density(problem, schedule) < _LEAST_DENSITY:
         return "inefficient", "most cells of the tiles are not points"
