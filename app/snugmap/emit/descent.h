@@ -38,6 +38,9 @@ SNUGMAP_INLINE $_point $_map(const $_domain *domain, $_index index) {
     return tile;
 }
 
+// Along one axis, which of a block's parts of this side holds a tile.
+SNUGMAP_INLINE int $_digit(int coordinate, int side) { return coordinate / side % @scale@; }
+
 // Where the descent to any tile ends: at a single tile, or at an empty block of `side` a side.
 typedef struct { $_index rank; int node, side; } $_place;
 
@@ -54,13 +57,22 @@ SNUGMAP_INLINE $_place $_find(const $_domain *domain, $_point tile) {
 }
 
 // The index of a point of the domain.
-SNUGMAP_INLINE $_index $_rank(const $_domain *domain, $_point tile) { return $_find(domain, tile).rank; }
+SNUGMAP_INLINE $_index $_rank(const $_domain *domain, $_point tile) {
+    const $_place place = $_find(domain, tile);
+    return place.rank;
+}
 
 // Whether any point at all lies in the domain.
-SNUGMAP_INLINE bool $_contains(const $_domain *domain, $_point tile) { return $_find(domain, tile).node != 0; }
+SNUGMAP_INLINE bool $_contains(const $_domain *domain, $_point tile) {
+    const $_place place = $_find(domain, tile);
+    return place.node != 0;
+}
 
 // Whether every cell of a tile is a point, so that it needs no guard.
-SNUGMAP_INLINE bool $_full(const $_domain *domain, $_point tile) { return $_find(domain, tile).node == 2; }
+SNUGMAP_INLINE bool $_full(const $_domain *domain, $_point tile) {
+    const $_place place = $_find(domain, tile);
+    return place.node == 2;
+}
 
 // The point after a point of the domain. After the last, the result means nothing.
 SNUGMAP_INLINE $_point $_next(const $_domain *domain, $_point tile) {

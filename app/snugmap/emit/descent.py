@@ -11,11 +11,11 @@ from snugmap.ir.table import Descent
 _SPAN = """
 // So many tiles of a {line}, from any tile on, are all empty, all partial or all full.
 SNUGMAP_INLINE $_index $_{line}_span(const $_domain *domain, $_point tile) {{
-    if (tile.{moving} >= domain->side || (unsigned)tile.{fixed} >= (unsigned)domain->side)
+    if (tile.{moving} >= domain->side || tile.{fixed} < 0 || tile.{fixed} >= domain->side)
         return 2147483647;
     if (tile.{moving} < 0) return tile.{moving} < -2147483647 ? 1 : ($_index)-tile.{moving};
-    const int side = $_find(domain, tile).side;
-    return ($_index)(side - tile.{moving} % side);
+    const $_place place = $_find(domain, tile);
+    return ($_index)(place.side - tile.{moving} % place.side);
 }}"""
 
 
@@ -42,8 +42,8 @@ def descent_source(spec: Spec, program: Descent) -> str:
         "append": "\n        ".join(
             f"tile.{x} = tile.{x} * {scale} + slot / {weights[x]} % {scale};" for x in fields
         ),
-        "outside": " || ".join(f"(unsigned)tile.{x} >= (unsigned)place.side" for x in fields),
-        "slot": " + ".join(f"tile.{x} / place.side % {scale} * {weights[x]}" for x in fields),
+        "outside": " || ".join(f"tile.{x} < 0 || tile.{x} >= place.side" for x in fields),
+        "slot": " + ".join(f"$_digit(tile.{x}, place.side) * {weights[x]}" for x in fields),
     }
     text = files("snugmap.emit").joinpath("descent.h").read_text()
     for name, part in parts.items():

@@ -1,7 +1,7 @@
 """Proves the tables for a fractal's tiles, by induction on the height of a node.
 
 A node stands for a window if its slots stand for the windows below that one, and `before` adds up
-their tiles. The loops that read the tables are one fixed text, which is enumerated.
+their tiles. `descent_code` then proves the C that reads them.
 """
 
 from functools import cache
@@ -11,6 +11,7 @@ from snugmap.ir.expr import Type
 from snugmap.ir.prefix import AnyProgram
 from snugmap.ir.program import MAX_COUNT
 from snugmap.ir.table import Descent
+from snugmap.prove.descent_code import prove_descent_code
 from snugmap.prove.verdict import Refuted
 
 
@@ -47,4 +48,4 @@ def prove_descent(tiles: FractalTiles, program: AnyProgram) -> int:
             raise Refuted("init: the root covers the level", {"p0": level})
         if claimed != count(root, window, height) or claimed > MAX_COUNT[program.bits]:
             raise Refuted("init: counts the tiles", {"p0": level})
-    return count.cache_info().currsize
+    return count.cache_info().currsize + prove_descent_code(tiles, program)
