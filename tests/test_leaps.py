@@ -56,7 +56,7 @@ def test_they_are_proved_and_right_without_float64(name, degrees, tmp_path):
 
 def test_python_leaps_too():
     module = {}
-    exec(stages.candidate(SPECS["wedge"], lowered("wedge"), None).targets["python"], module)
+    exec(stages.printed(stages.candidate(SPECS["wedge"], lowered("wedge"), None))["python"], module)
     m = 700_000_000
     domain, rng = module["Domain"](3, m), random.Random(0)
     for _ in range(500):

@@ -187,8 +187,42 @@ def test_the_block_mask_is_pytorchs(name, size, lengths, tile, mask_mod, tmp_pat
     assert same_block_mask(ours, flex.create_block_mask(their_mod, 1, 1, *lengths, "cpu", tile))
     dense = (flex.create_mask(mod, 1, 1, *lengths, "cpu") for mod in (ours.mask_mod, their_mod))
     assert next(dense).equal(next(dense))
-    with pytest.raises(ValueError, match="points outside"):
-        tiles.block_mask(lengths[0] - 200, lengths[1])
+    for fewer in [(200, 0), (1, 0), (0, 1)]:  # by whole tiles, and within the last
+        with pytest.raises(ValueError, match="points outside"):
+            tiles.block_mask(*np.subtract(lengths, fewer))
+    with pytest.raises(ValueError, match="at least one query"):
+        tiles.block_mask(0, lengths[1])
+
+
+def test_rows_and_masks_need_two_coordinates(tmp_path):
+    tiles = tiles_of("tetrahedron", (1, 1, 2), tmp_path)(5)
+    for call in (lambda: tiles.row(0), lambda: tiles.column(0), lambda: tiles.block_mask(5, 5)):
+        with pytest.raises(TypeError, match="two coordinates"):
+            call()
+
+
+def test_a_mask_spec_takes_its_lengths_from_the_call():
+    flex = pytest.importorskip("torch.nn.attention.flex_attention")
+    spec = {
+        "name": "lag",
+        "mask": "def lag(b, h, q_idx, kv_idx):\n    return kv_idx <= q_idx - LAG",
+    }
+    ours = api.block_mask(spec, 70, 45, tile=(8, 8), LAG=-3)
+    theirs = flex.create_block_mask(lambda b, h, q, v: v <= q + 3, 1, 1, 70, 45, "cpu", (8, 8))
+    assert same_block_mask(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "cause"),
+    [
+        ("lower_triangle", {"bits": 16}, r"^Invalid value for '--bits'.*64'\.$"),
+        ("lower_triangle", {"tile": 16}, "one side for each coordinate"),
+        ({"name": "odd", "points": {(0, 0)}}, {}, "a set has no place"),
+    ],
+)
+def test_the_api_names_a_bad_argument(spec, options, cause):
+    with pytest.raises(BadInput, match=cause):
+        api.derive(spec, **options)
 
 
 @pytest.mark.parametrize(
@@ -230,7 +264,7 @@ def test_compiled_attention_takes_a_long_block_mask(tmp_path, monkeypatch):
 
 
 def test_points_give_a_module():
-    points = [(x, y) for x in range(9) for y in range(x + 1)]
+    points = np.argwhere(np.tri(9))
     assert api.derive({"name": "rows", "points": points}).module().Domain(99).map(55) == (10, 0)
 
 

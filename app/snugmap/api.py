@@ -5,14 +5,15 @@ needs no `if __name__ == "__main__"` guard.
 """
 
 import json
+import os
+import re
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from importlib.util import module_from_spec, spec_from_file_location
-from os import PathLike, fspath
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
@@ -23,7 +24,7 @@ from snugmap.domain.tiling import tile_text
 from snugmap.errors import BadInput, SnugmapError, Undecided
 from snugmap.settings import Settings
 
-Geometry = str | PathLike[str] | Mapping[str, Any]
+Geometry = str | os.PathLike[str] | Mapping[str, Any]
 Tile = str | Sequence[int]
 
 _ERRORS: dict[int, type[SnugmapError]] = {2: BadInput, 3: Undecided}
@@ -36,10 +37,11 @@ def _command(name: str, spec: str | bytes, *options: str) -> str:
             (path := Path(folder, "spec.json")).write_bytes(spec)
             spec = str(path)
         command = [sys.executable, "-P", "-m", "snugmap", name, *options, "--", spec]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        plain = os.environ | {"TYPER_USE_RICH": "0"}  # so that a bad option's cause is one line
+        done = subprocess.run(command, capture_output=True, text=True, check=False, env=plain)
     if done.returncode:
-        cause = done.stderr.strip().rpartition("snugmap: ")[2].replace(f"{folder}/spec.json: ", "")
-        raise _ERRORS.get(done.returncode, SnugmapError)(cause)
+        cause = re.split(r"(?m)^(?:snugmap|Error): ", done.stderr.strip())[-1]
+        raise _ERRORS.get(done.returncode, SnugmapError)(cause.replace(f"{folder}/spec.json: ", ""))
     return done.stdout
 
 
@@ -97,6 +99,19 @@ def _record(spec: str | bytes, options: tuple[str, ...], settings: Settings) -> 
     return _command("derive", spec, "--json", *options)
 
 
+def _listed(value: Any) -> Any:
+    """An array or its scalar, as JSON can hold it."""
+    if not hasattr(value, "tolist"):
+        raise BadInput(f"spec: a {type(value).__name__} has no place in one")
+    return value.tolist()
+
+
+def _sides(tile: Tile) -> str:
+    if not isinstance(tile, Iterable):
+        raise BadInput(f"tile: {tile!r} must be one side for each coordinate, as in (128, 64)")
+    return tile if isinstance(tile, str) else tile_text(tuple(tile))
+
+
 def derive(
     spec: Geometry,
     *,
@@ -106,14 +121,17 @@ def derive(
     refresh: bool = False,
 ) -> Map:
     """`spec` is a catalogue name, a file, or a spec as a dictionary."""
-    shape = tile if isinstance(tile, str) else tile_text(tuple(tile))
     options = (
         f"--bits={bits}",
-        f"--tile={shape}",
+        f"--tile={_sides(tile)}",
         f"--proposer={proposer}",
         *["--refresh"] * refresh,
     )
-    given = json.dumps(dict(spec)).encode() if isinstance(spec, Mapping) else fspath(spec)
+    given = (
+        json.dumps(dict(spec), default=_listed).encode()
+        if isinstance(spec, Mapping)
+        else os.fspath(spec)
+    )
     if refresh or isinstance(given, str):  # a file may have changed
         _record.cache_clear()
     return Map(json.loads(_record(given, options, Settings.from_environment())), given, proposer)
@@ -129,5 +147,16 @@ def block_mask(
     device: Any = "cpu",
     **size: int,
 ) -> Any:
-    """FlexAttention's BlockMask for one size of a geometry over (query, key)."""
-    return derive(spec, tile=tile).module().Tiles(**size).block_mask(q_len, kv_len, device)
+    """FlexAttention's BlockMask for one size of a geometry over (query, key).
+
+    The Q and V of a `mask` spec are the two lengths, unless they are given or fixed.
+    """
+    if not _sides(tile):
+        raise BadInput("tile: a BlockMask needs two sides, as in (128, 128)")
+    found = derive(spec, tile=tile)
+    if "mask" in found.record.get("given", {}):
+        free = found.record["spec"].get("params", ())
+        fixed = found.record["spec"].get("fix", {})
+        lengths = {"Q": q_len, "V": kv_len}
+        size = {n: value for n, value in lengths.items() if n in free and n not in fixed} | size
+    return found.module().Tiles(**size).block_mask(q_len, kv_len, device)

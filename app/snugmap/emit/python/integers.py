@@ -36,7 +36,7 @@ _GLOBALS = "self math range tl xp torch zero"
 # A constant is kept as self._name, beside these.
 _METHODS = """
     at_points column_span contains contains_lanes full full_lanes map map_lanes mask_mod next
-    next_lanes ranges rank rank_lanes refusal row_span run test
+    next_lanes overhangs ranges rank rank_lanes refusal require_plane row_span run test
 """
 
 
