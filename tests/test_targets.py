@@ -1,5 +1,6 @@
 """The Python and Triton targets, the BlockMask, and the Python API."""
 
+import json
 import os
 import subprocess
 import sys
@@ -261,6 +262,12 @@ def test_compiled_attention_takes_a_long_block_mask(tmp_path, monkeypatch):
         lag = rows[:, None] - torch.arange(n)
         scores = (query[0, 0, rows] @ key[0, 0].T / 4).masked_fill((lag < 0) | (lag >= 70), -1e30)
         torch.testing.assert_close(ours[0, 0, rows], scores.softmax(-1) @ value[0, 0])
+
+
+def test_lengths_reach_the_benchmark_as_the_command_takes_them(monkeypatch):
+    monkeypatch.setattr("snugmap.api._command", lambda *words: json.dumps(words))
+    words = api.Map({"bits": 64}, "document_causal", "solver").bench(n=np.array([3, 40]), w=7)
+    assert words[-2:] == ["--size=n=3,40", "--size=w=7"]
 
 
 def test_points_give_a_module():

@@ -26,6 +26,7 @@ from snugmap.settings import Settings
 
 Geometry = str | os.PathLike[str] | Mapping[str, Any]
 Tile = str | Sequence[int]
+Size = int | Sequence[int]  # a parameter's value, or its segments' lengths
 
 _ERRORS: dict[int, type[SnugmapError]] = {2: BadInput, 3: Undecided}
 
@@ -43,6 +44,12 @@ def _command(name: str, spec: str | bytes, *options: str) -> str:
         cause = re.split(r"(?m)^(?:snugmap|Error): ", done.stderr.strip())[-1]
         raise _ERRORS.get(done.returncode, SnugmapError)(cause.replace(f"{folder}/spec.json: ", ""))
     return done.stdout
+
+
+def _joined(size: Size) -> str:
+    if isinstance(size, str) or not isinstance(size, Iterable):
+        return str(size)
+    return ",".join(map(str, size))
 
 
 @cache
@@ -75,16 +82,16 @@ class Map:
             raise BadInput("lang: a header cannot be imported; use python or triton")
         return _imported(self.source(lang), Settings.from_environment().home)
 
-    def _measured(self, command: str, options: Sequence[str], size: Mapping[str, int]) -> Any:
-        sizes = [f"--size={name}={value}" for name, value in size.items()]
+    def _measured(self, command: str, options: Sequence[str], size: Mapping[str, Size]) -> Any:
+        sizes = [f"--size={name}={_joined(value)}" for name, value in size.items()]
         return json.loads(_command(command, self._spec, "--json", *options, *sizes))
 
-    def bench(self, *options: str, **size: int) -> Any:
+    def bench(self, *options: str, **size: Size) -> Any:
         """What `snugmap bench --json` prints with these options."""
         own = [f"--bits={self.record['bits']}", f"--proposer={self._proposer}"]
         return self._measured("bench", [*own, *options], size)
 
-    def tune(self, *options: str, **size: int) -> Any:
+    def tune(self, *options: str, **size: Size) -> Any:
         """What `snugmap tune --json` prints with these options."""
         return self._measured("tune", options, size)
 
