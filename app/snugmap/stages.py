@@ -257,7 +257,7 @@ def bundle(
 
 
 def _device(backend: str, folder: Path) -> Device:
-    return Gpu() if backend == "gpu" else Cpu(folder)
+    return Gpu() if backend == "gpu" else Cpu(folder, brief=True)
 
 
 def choose_backend(require_gpu: bool) -> str:

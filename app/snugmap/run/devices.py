@@ -27,6 +27,8 @@ FAST_FLAGS = (
     "--param=max-unswitch-insns=2000",
 )
 _QUICK_BUILD = (*FAST_FLAGS, "--param=vect-epilogues-nomask=0")
+# Unrolling the checker's loops whole takes a quarter of its build, and does not speed its run.
+_BRIEF = "--param=max-completely-peel-times=1"
 _TRAPPING = (
     "-O1",
     "-fsanitize=undefined,float-cast-overflow",
@@ -66,12 +68,12 @@ def cores() -> int:
 
 
 class Cpu:
-    """With `trapping`, undefined behaviour ends the process."""
+    """With `trapping`, undefined behaviour ends the process. `brief` is for code that runs once."""
 
     backend = "cpu"
 
-    def __init__(self, folder: Path, trapping: bool = False) -> None:
-        self._folder, self._trapping = folder, trapping
+    def __init__(self, folder: Path, trapping: bool = False, brief: bool = False) -> None:
+        self._folder, self._trapping, self._brief = folder, trapping, brief
         facts = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.*)", facts.read_text() if facts.exists() else "")
         self.most_workers = cores()
@@ -81,6 +83,7 @@ class Cpu:
         flags: tuple[str, ...] = (
             _TRAPPING if self._trapping else _QUICK_BUILD if optimise else ("-O1",)
         )
+        flags += (_BRIEF,) * self._brief
         flags += ("-fopenmp",) if "\n#pragma omp" in source else ()
         library = self._folder / f"{sha256(repr((flags, source)).encode()).hexdigest()}.so"
         compiler = os.environ.get("CC", "").strip() or "cc"

@@ -3,16 +3,14 @@
 import fcntl
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import Engine, create_engine, event, text
+from sqlalchemy import Engine, create_engine, event, inspect, text
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, IntegrityError
 
 from snugmap.errors import BadInput, Unavailable
 from snugmap.resources import resource_folder
 from snugmap.settings import Settings
+from snugmap.store.record import REVISION
 
 
 def _tune_sqlite(connection: Any, _: object) -> None:
@@ -40,17 +38,28 @@ def open_database(settings: Settings) -> Engine:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         with (settings.home / "migration.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # a parallel build starts many processes at once
-            _migrate(engine)
+            if not _is_current(engine):
+                _migrate(engine)
     except OSError as error:
         raise Unavailable(
             f"the data folder {settings.home} cannot be used: {error.strerror}"
         ) from error
-    except CommandError as error:
-        raise Unavailable(f"the database {engine.url} is from a newer snugmap: {error}") from error
     return engine
 
 
+def _is_current(engine: Engine) -> bool:
+    with engine.connect() as connection:
+        query = text("SELECT version_num FROM alembic_version")
+        return inspect(connection).has_table("alembic_version") and (
+            connection.scalar(query) == REVISION
+        )
+
+
 def _migrate(engine: Engine) -> None:
+    from alembic import command  # its import takes 0.1 s
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     config = Config()
     config.set_main_option("script_location", str(resource_folder("migrations")).replace("%", "%%"))
     with engine.begin() as connection:
@@ -58,4 +67,9 @@ def _migrate(engine: Engine) -> None:
             connection.execute(text("PRAGMA journal_mode = WAL"))
             connection.execute(text("BEGIN IMMEDIATE"))  # else each DDL statement commits alone
         config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise Unavailable(
+                f"the database {engine.url} is from a newer snugmap: {error}"
+            ) from error
