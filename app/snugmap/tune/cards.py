@@ -29,6 +29,7 @@ CARDS = {
     "rtx4090": Card("RTX 4090", 89, 128, 2.52, 1008, 1536, 24),
 }
 _MAX_BYTES = 4096
+_LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f]+")
 # Wide enough for any card, and narrow enough to catch another unit, as megahertz for gigahertz.
 _RANGES = {
     "architecture": (50, 999),
@@ -81,12 +82,13 @@ def read_card(given: str) -> Card:
         raise BadInput(f"--device {given}: {unknown[0][:40]!r} must be one of {', '.join(kinds)}")
     if missing := [name for name in needed if name not in document]:
         raise BadInput(f"--device {given}: must have {', '.join(missing)}")
-    if not isinstance(document["name"], str) or not document["name"].isprintable():
+    if not isinstance(document["name"], str) or not _LINE.fullmatch(document["name"]):
         raise BadInput(f"--device {given}: name must be a line of text")
     for key, (low, high) in _RANGES.items():
         value = document.get(key, low)
         if type(value) not in (int, kinds[key]) or not low <= value <= high:
             wanted = "an integer" if kinds[key] is int else "a number"
             hint = ", as 86 for compute capability 8.6" * (key == "architecture")
+            hint = ", without quotes" if isinstance(value, str) else hint
             raise BadInput(f"--device {given}: {key} must be {wanted} from {low} to {high}{hint}")
     return Card(**document)
