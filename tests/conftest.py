@@ -24,3 +24,27 @@ def model_server(monkeypatch):
         monkeypatch.setenv("SNUGMAP_LLM_URL", server.url)
         monkeypatch.setenv("SNUGMAP_LLM_MODEL", "scripted")
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from postgres import Postgres, programs
+
+    if not programs():
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def on_postgres(postgres, monkeypatch):
+    monkeypatch.setenv("SNUGMAP_DATABASE_URL", postgres.new_database())
+    return postgres
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """Runs a test on each."""
+    if request.param == "postgresql":
+        request.getfixturevalue("on_postgres")
+    return request.param

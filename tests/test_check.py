@@ -10,13 +10,13 @@ import psutil
 import pytest
 
 from handwritten import RIGHT, WRONG
+from processes import serving
 from snugmap.check import procedure
 from snugmap.domain.catalogue import catalogue_files
 from snugmap.domain.spec import load_spec
 from snugmap.errors import BadInput
 from snugmap.web.checks import MAX_AT_ONCE
 from support import TRIANGLE, service, shape, snugmap
-from test_server import serving
 
 # Right, but the proof does not follow an exponential.
 OPAQUE = RIGHT["pairs_half"][2].replace("*i = row;", "*i = row + (exp(-1.0 * k) > 2);")

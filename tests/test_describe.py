@@ -12,12 +12,12 @@ import httpx
 import pytest
 
 from fake_server import completion
+from processes import serving
 from snugmap.describe import SAMPLES, draft_spec
 from snugmap.domain.spec import load_spec
 from snugmap.errors import BadInput, NoMap, TooLarge, Unavailable
 from snugmap.propose.words import left_out, name_for, question, read_draft, related, tidy
 from support import service, snugmap
-from test_server import serving
 
 WORDS = "pairs at most w apart"
 BOX = "0 <= i < n and 0 <= j < n"

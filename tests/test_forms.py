@@ -7,12 +7,12 @@ import time
 
 import pytest
 
+from processes import serving
 from random_forms import resolved
 from snugmap.domain.build import domain_of, same_meaning
 from snugmap.domain.spec import parse_spec, read_spec
 from snugmap.errors import BadInput
 from support import CATALOGUE, ROOT, SPECS, TRIANGLE, derive, service, shape, snugmap
-from test_server import serving
 
 ROWS = "for (int i = 0; i < n; i++)"
 SQUARE = f"{ROWS} for (int j = 0; j < n; j++)"

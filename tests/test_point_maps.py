@@ -11,6 +11,7 @@ from itertools import count, islice
 import pytest
 
 from mutants import mutant, wrong_at
+from processes import serving
 from snugmap import stages
 from snugmap.domain.spec import read_spec
 from snugmap.errors import NoMap
@@ -18,7 +19,6 @@ from snugmap.prove.verdict import Verdict
 from snugmap.verifier import Verifier, quiet
 from support import derive, run_c, service, snugmap
 from test_header import WARNINGS, nvrtc_compile
-from test_server import serving
 
 
 def rows(*sweeps):

@@ -2,46 +2,19 @@
 
 import json
 import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from threading import Event
 
-import httpx
 import pytest
 
 from fake_server import diligent
+from processes import SOLVER, serving, wait_for
 from snugmap.domain.catalogue import catalogue_files
 from support import SPECS, TRIANGLE, run_c, snugmap
 
-SOLVER = {"proposer": "solver", "bits": 32}
 
-
-@contextmanager
-def serving():
-    command = [sys.executable, "-m", "snugmap", "serve", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            url = process.stdout.readline().strip()
-            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
-                assert client.get("/healthz").json()["status"] == "ok"
-                client.process = process
-                yield client
-        finally:
-            process.terminate()
-
-
-def wait_for(client, location, *states):
-    deadline = time.monotonic() + 120
-    while (job := client.get(location).json())["state"] not in states:
-        assert time.monotonic() < deadline, job
-        time.sleep(0.02)
-    return job
-
-
-def test_maps(tmp_path):
+def test_maps(tmp_path, database):
     with serving() as client:
         assert client.base_url.host == "127.0.0.1"
         record = client.post("/v1/maps", params=SOLVER, json=TRIANGLE.document()).json()
@@ -156,7 +129,7 @@ def test_a_token_guards_the_api(monkeypatch):
         assert json.loads(done.stdout)["cached"] is False
 
 
-def test_cancelling_stops_the_work_and_frees_the_queue():
+def test_cancelling_stops_the_work_and_frees_the_queue(database):
     with serving() as client:
         slow = SOLVER | {"wait": 0, "exhaustive": True}
         spec = SPECS["gasket"].document()

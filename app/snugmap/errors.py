@@ -6,6 +6,9 @@ class SnugmapError(Exception):
     http_status = 500
     kind = "error"
 
+    def document(self) -> dict[str, str]:
+        return {"kind": self.kind, "detail": str(self).encode(errors="replace").decode()}
+
 
 class BadInput(SnugmapError):
     """The spec, an option or a setting is at fault."""
@@ -49,6 +52,26 @@ class Unavailable(SnugmapError):
 
     http_status = 503
     kind = "unavailable"
+
+
+class DatabaseDown(Unavailable):
+    """It cannot be reached, or is busy. A job waits for it."""
+
+
+class ModelDown(Unavailable):
+    """Its server does not answer, or has a fault of its own. A job may wait for it."""
+
+
+class Busy(SnugmapError):
+    """The queue is full."""
+
+    http_status = 429
+    kind = "busy"
+
+
+class Unfinished(SnugmapError):
+    http_status = 409
+    kind = "unfinished"
 
 
 class Cancelled(SnugmapError):

@@ -11,6 +11,7 @@ from snugmap.domain.tiling import Tile
 from snugmap.errors import BadInput
 
 PROPOSERS = ("auto", "llm", "solver")
+MAX_BATCH = 1000  # of the requests that a server takes at once
 PROTOCOLS = ("auto", "direct", "guided")
 
 

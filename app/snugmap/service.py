@@ -1,11 +1,12 @@
 """The pipeline behind a cache: what the command line and the jobs both call."""
 
+from copy import copy
 from dataclasses import asdict, replace
 from functools import cached_property
 
 from snugmap.domain.spec import Spec, read_spec
 from snugmap.domain.tiling import tiled
-from snugmap.errors import BadInput, NoMap, Unavailable
+from snugmap.errors import BadInput, DatabaseDown, NoMap, Unavailable
 from snugmap.pipeline import Inquiry, Pipeline
 from snugmap.propose.model import Model
 from snugmap.records import (
@@ -35,6 +36,12 @@ class Service:
         self.settings = settings
         self.engine = open_database(settings)
         self.maps = Maps(self.engine)
+        self.model_name = settings.model
+
+    def without_model(self) -> "Service":
+        plain = copy(self)
+        plain.model, plain.model_name = None, None
+        return plain
 
     @cached_property
     def model(self) -> Model | None:
@@ -43,7 +50,7 @@ class Service:
         return configured_model(self.settings)
 
     def key(self, request: Request) -> str:
-        return request.key(self.settings.model)
+        return request.key(self.model_name)
 
     def inspect(self, request: Request) -> Inspection:
         """Raises BadInput for a geometry that cannot have a map. See `inspection.inspect`."""
@@ -106,7 +113,7 @@ class Service:
                 row.facts["given"] = given.spec.document()
             map_id = self.maps.add(row, asdict(derivation.verified.run), request.refresh)
         except Unavailable as error:
-            if request.proposer != "auto" or model is None:
+            if request.proposer != "auto" or model is None or isinstance(error, DatabaseDown):
                 raise
             outage = f"{error}; the solver is used"
         finally:

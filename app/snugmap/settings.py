@@ -1,6 +1,7 @@
 """Settings, from the environment. Importing this must stay quick: a cached derive needs it."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from ipaddress import ip_address
@@ -26,6 +27,7 @@ class Settings:
     llm_key: str = field(default="", repr=False)
     token: str = field(default="", repr=False)
     llm_seconds: str = ""
+    log_level: str = ""
 
     @staticmethod
     def from_environment() -> "Settings":
@@ -35,7 +37,8 @@ class Settings:
         data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
         home = Path(get("HOME") or data / "snugmap").expanduser().absolute()
         database = get("DATABASE_URL") or f"sqlite:///{home / 'snugmap.db'}"
-        names = ("LLM_URL", "LLM_MODEL", "LLM_KEY", "TOKEN", "LLM_SECONDS")
+        database = re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", database)
+        names = ("LLM_URL", "LLM_MODEL", "LLM_KEY", "TOKEN", "LLM_SECONDS", "LOG_LEVEL")
         return Settings(home, database, *map(get, names))
 
     @property

@@ -76,6 +76,10 @@ def _backend(require_gpu: bool) -> str:
         return str(child.result(lambda: None))
 
 
+def has_gpu() -> bool:
+    return _backend(False) == "gpu"
+
+
 @dataclass(frozen=True)
 class Run:
     """What one back end found."""

@@ -8,7 +8,8 @@ import typer
 from typer import Argument, Option
 
 from snugmap.budget import Budget
-from snugmap.cli.common import AsJson, open_service
+from snugmap.cli import options
+from snugmap.cli.common import AsJson, open_service, sole_deriver
 from snugmap.cli.output import check_target, report, say, show, write
 from snugmap.cli.specs import SpecArgument, spec_from
 from snugmap.domain.tiling import read_tile
@@ -28,38 +29,24 @@ Language = Annotated[
 @commands.command()
 def derive(
     spec: SpecArgument,
-    proposer: Annotated[
-        Literal["auto", "llm", "solver"], Option(help="auto: the model, then the solver.")
-    ] = "auto",
-    protocol: Annotated[
-        Literal["auto", "direct", "guided"], Option(help="How to ask the model.")
-    ] = "auto",
-    bits: Annotated[Literal["32", "64"], Option(help="The width of the index.")] = "64",
-    tile: Annotated[str, Option(metavar="AxB", help="Also map the tiles that hold a point.")] = "",
+    proposer: options.Proposer = "auto",
+    protocol: options.Protocol = "auto",
+    bits: options.Bits = "64",
+    tile: options.TileShape = "",
     lang: Language = "c",
-    exhaustive: Annotated[
-        bool, Option("--exhaustive", help="Also run the largest 32-bit size whole.")
-    ] = False,
-    require: Annotated[
-        Literal["gpu"] | None, Option(help="Fail unless a GPU enumerates the map.")
-    ] = None,
-    refresh: Annotated[
-        bool, Option("--refresh", help="Derive again, whatever the cache holds.")
-    ] = False,
-    attempts: Annotated[
-        int, Option(help="How many functions `direct` may ask the model for.")
-    ] = Budget.attempts,
-    max_tokens: Annotated[
-        int | None, Option(help="The model's budget of tokens, prompts and reasoning included.")
-    ] = None,
-    max_seconds: Annotated[float | None, Option(help="The model's budget of time.")] = None,
-    max_joules: Annotated[float | None, Option(help="The model's budget of energy.")] = None,
+    exhaustive: options.Exhaustive = False,
+    require: options.Require = None,
+    refresh: options.Refresh = False,
+    attempts: options.Attempts = Budget.attempts,
+    max_tokens: options.MaxTokens = None,
+    max_seconds: options.MaxSeconds = None,
+    max_joules: options.MaxJoules = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the source here.")] = None,
     certificate: Annotated[
         Path | None, Option(metavar="FILE", help="Write the proof's queries here, as SMT-LIB.")
     ] = None,
     as_json: AsJson = False,
-    server: Annotated[str | None, Option(metavar="URL", help="Derive on this server.")] = None,
+    server: options.Server = None,
 ) -> None:
     """Derive, verify and cache a map. Its source goes to standard output, unless -o or --json."""
     budget = Budget(attempts, max_tokens, max_seconds, max_joules)
@@ -79,7 +66,7 @@ def derive(
             check_target(option, target, spec)
     if output and certificate and output.resolve() == certificate.resolve():
         raise BadInput("--certificate: must not be the file that -o names")
-    record, (source, *queries) = _obtain(request, lang, server, bool(certificate))
+    record, (source, *queries) = obtain(request, lang, server, bool(certificate))
     if certificate:
         write(certificate, queries[0])
     if output:
@@ -91,7 +78,7 @@ def derive(
         say(f"  {'header' if lang == 'c' else 'module'}      {output.absolute()}")
 
 
-def _obtain(
+def obtain(
     request: Request, lang: str, server: str | None, certified: bool
 ) -> tuple[Record, list[str]]:
     """The record, with the source and, if asked for, the certificate."""
@@ -105,7 +92,8 @@ def _obtain(
     if cached and not certified and request.satisfied_by(cached[0]):
         return cached[0], [cached[1]]
     service = open_service()
-    record = service.derive(request, say)
+    with sole_deriver(settings, request.key(settings.model)):
+        record = service.derive(request, say)
     certificates = [service.maps.certificate(record["id"])] if certified else []
     return record, [service.source(record["id"], lang), *certificates]
 

@@ -11,10 +11,14 @@ from snugmap.errors import BadInput, Unavailable
 from snugmap.store.record import Record
 
 
-def say(text: str | None) -> None:
+def printable(text: str) -> str:
     """The text may quote a model or a server, so control characters are not passed on."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
+
+
+def say(text: str | None) -> None:
     if text:
-        print(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text), file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
@@ -93,16 +97,17 @@ def check_target(option: str, path: Path, spec: Path) -> None:
         raise BadInput(f"{option} {path}: would overwrite the spec")
 
 
-def write(path: Path, text: str) -> None:
+def write(path: Path, content: str | bytes) -> None:
     """Replaces a file whole or not at all, so that a parallel build never reads half a header."""
+    data = content.encode() if isinstance(content, str) else content
     try:
         if path.exists() and not path.is_file():
-            path.write_text(text)
+            path.write_bytes(data)
             return
         target = path.resolve()
         partial = target.with_name(f".{target.name}.{os.getpid()}")
         try:
-            partial.write_text(text)
+            partial.write_bytes(data)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -14,6 +14,8 @@ from snugmap.errors import BY_KIND, BadInput, Cancelled, SnugmapError, Unavailab
 from snugmap.request import Request
 from snugmap.settings import is_loopback
 from snugmap.store.record import ACTIVE, Record
+
+_RESTART_SECONDS = 60
 
 
 def _problem(document: Any) -> SnugmapError:
@@ -27,7 +29,7 @@ def _checked(response: httpx.Response) -> httpx.Response:
 
 
 @contextmanager
-def _connected(url: str, token: str) -> Iterator[httpx.Client]:
+def connected(url: str, token: str) -> Iterator[httpx.Client]:
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
         proxied = not is_loopback(httpx.URL(url).host)
@@ -42,11 +44,8 @@ def _connected(url: str, token: str) -> Iterator[httpx.Client]:
         raise Unavailable("--server: what answered there is not a snugmap server") from error
 
 
-def derive_remotely(
-    url: str, token: str, request: Request, parts: Sequence[str]
-) -> tuple[Record, list[str]]:
-    """Gives the record, and each of the map's `parts`: its source or its certificate."""
-    options: dict[str, Any] = {
+def _query(request: Request) -> dict[str, Any]:
+    query: dict[str, Any] = {
         "proposer": request.proposer,
         "protocol": request.protocol,
         "bits": request.bits,
@@ -54,18 +53,54 @@ def derive_remotely(
         "refresh": request.refresh,
         "wait": 0,
     } | ({"require": "gpu"} if request.require_gpu else {})
-    options |= {"tile": tile_text(request.tile)} if request.tile else {}
+    query |= {"tile": tile_text(request.tile)} if request.tile else {}
     for name, limit in request.budget.chosen().items():
-        options[name if name == "attempts" else f"max_{name}"] = limit
-    with _connected(url, token) as client:
-        answer = _checked(client.post("/v1/maps", params=options, json=request.spec.document()))
+        query[name if name == "attempts" else f"max_{name}"] = limit
+    return query
+
+
+def fetch(client: httpx.Client, path: str) -> httpx.Response:
+    """Accepted work outlives a restart of the server or its database, so this waits for one."""
+    for _ in range(_RESTART_SECONDS):
+        with suppress(httpx.TransportError):
+            if (answer := client.get(path)).status_code not in (502, 503, 504):
+                return _checked(answer)
+        time.sleep(1)
+    return _checked(client.get(path))
+
+
+def batch_remotely(
+    client: httpx.Client, requests: Sequence[Request]
+) -> Generator[Record, None, None]:
+    """The batch as it goes on. Leaving early cancels it. All take the options of the first."""
+    specs = {"specs": [request.spec.document() for request in requests]}
+    batch = _checked(client.post("/v1/batches", params=_query(requests[0]), json=specs)).json()
+    path = f"/v1/batches/{batch['id']}"
+    try:
+        yield batch
+        while not batch["done"]:
+            yield (batch := fetch(client, f"{path}?wait=0.5").json())
+    except (KeyboardInterrupt, GeneratorExit):
+        if not batch["done"]:
+            client.delete(path)
+        raise
+
+
+def derive_remotely(
+    url: str, token: str, request: Request, parts: Sequence[str]
+) -> tuple[Record, list[str]]:
+    """Gives the record, and each of the map's `parts`: its source or its certificate."""
+    with connected(url, token) as client:
+        answer = _checked(
+            client.post("/v1/maps", params=_query(request), json=request.spec.document())
+        )
         record = _follow(client, answer.json()) if answer.status_code == 202 else answer.json()
         answers = (client.get(f"/v1/maps/{record['id']}/{part}") for part in parts)
         return record, [_checked(answer).text for answer in answers]
 
 
 def describe_remotely(url: str, token: str, words: str) -> Record:
-    with _connected(url, token) as client:
+    with connected(url, token) as client:
         say("asking the server's model for a spec")
         patient = httpx.Timeout(60, read=None)  # the server limits its model's time
         answer = client.post("/v1/drafts", content=json.dumps({"words": words}), timeout=patient)
@@ -79,7 +114,7 @@ def _follow(client: httpx.Client, job: Record) -> Record:
         if job["stage"] != stage:
             say(stage := job["stage"])
         time.sleep(0.05)
-        job = _checked(client.get(f"/v1/jobs/{job['id']}")).json()
+        job = fetch(client, f"/v1/jobs/{job['id']}").json()
     if job["state"] != "succeeded":
         raise _problem(job["error"]) if job["error"] else Cancelled("the job was cancelled")
     record: Record = _checked(client.get(f"/v1/maps/{job['map_id']}")).json()

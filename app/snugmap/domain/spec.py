@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from snugmap.domain.fields import (
@@ -108,16 +108,17 @@ def _read(path: Path) -> bytes:
 
 
 def load_spec(path: Path) -> Spec:
-    """A file that sets no key of a spec is taken for a list of points, and gives it its name."""
     with _naming(path):
-        data = _read(path)
-        opening = data[:MAX_BYTES].replace(b"\0", b"").decode("utf-8-sig", "replace")
-        is_table = path.suffix == ".toml" or (
-            path.suffix == ".json" and opening.lstrip()[:1] != "["
-        )
-        if is_table or not opening.strip() or _A_KEY.search(opening):
-            return parse_spec(data, path.parent)
-        return _of_file(usable_name(path.stem, ""), data)
+        return spec_of_file(path, _read(path), path.parent)
+
+
+def spec_of_file(name: PurePath, data: bytes, folder: Path | None = None) -> Spec:
+    """A file that sets no key of a spec is taken for a list of points, and gives it its name."""
+    opening = data[:MAX_BYTES].replace(b"\0", b"").decode("utf-8-sig", "replace")
+    is_table = name.suffix == ".toml" or (name.suffix == ".json" and opening.lstrip()[:1] != "[")
+    if is_table or not opening.strip() or _A_KEY.search(opening):
+        return parse_spec(data, folder)
+    return _of_file(usable_name(name.stem, ""), data)
 
 
 def parse_spec(data: bytes, folder: Path | None = None) -> Spec:

@@ -1,135 +1,145 @@
-"""Derivations as DBOS workflows. A job survives a restart of the server, and can be cancelled."""
+"""This process's part in the shared jobs: it submits and reads them, and may work on them."""
 
-import logging
+import os
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from threading import Event
-from typing import Any
+from uuid import uuid4
 
-from dbos import DBOS, DBOSClient
-from sqlalchemy.orm import Session
-
-from snugmap.errors import Cancelled, SnugmapError, Unavailable
-from snugmap.request import Request
+from snugmap import __version__
+from snugmap.errors import BadInput, TooLarge, Unavailable
+from snugmap.jobs.crew import Crew
+from snugmap.jobs.engine import Engine
+from snugmap.jobs.runner import Runner
+from snugmap.logs import log
+from snugmap.request import MAX_BATCH, Request
 from snugmap.service import Service
-from snugmap.store.jobs import JobStore
-from snugmap.store.record import ACTIVE
-from snugmap.store.tables import JobRow
+from snugmap.store.batches import BatchStore, NewItem
+from snugmap.store.jobs import JobStore, Work
+from snugmap.store.record import Record, batch_record
+from snugmap.store.workers import WorkerStore
+from snugmap.verifier import has_gpu
 
-_APPLICATION, _QUEUE, _WORKFLOW = "snugmap", "derivations", "run_job"
-_WORKFLOW_VERSION = "1"  # fixed, so that jobs left by one release are resumed by the next
-_MAX_RECOVERIES = 5
+ROLES = ("model", "proof", "gpu")
 
-_log = logging.getLogger(__name__)
+_JOB_FIELDS = ("id", "state", "stage", "map_id", "error")
 
 
-class _Stopping(BaseException):
-    """Not an Exception, so that DBOS records no outcome and resumes the job at the next start."""
+def possible_roles(service: Service) -> list[str]:
+    able = {"model": service.model is not None, "proof": True, "gpu": has_gpu()}
+    return [role for role in ROLES if able[role]]
 
 
 class JobQueue:
-    """One job runs at a time, since each uses every core. A process can have one queue."""
+    """It runs one job at a time in each of its roles."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._store = JobStore(service.engine)
-        self._stopping = Event()
+    def __init__(self, service: Service, roles: Sequence[str]) -> None:
+        self.id, self._service, self._stopping = uuid4().hex, service, Event()
+        self._engine = Engine(service.settings, self.id, roles)
+        self.jobs = JobStore(service.engine, self._engine.enqueue)
+        self._batches = BatchStore(service.engine, self.jobs)
+        working = service if "model" in roles else service.without_model()
+        self._facts: Record = {
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "version": __version__,
+            "roles": list(roles),
+            "model": working.model_name,
+        }
+        self.crew = Crew(WorkerStore(service.engine), self.jobs, self._engine, self.id, self._facts)
+        self._runner = Runner(
+            working,
+            self.jobs,
+            self.id,
+            self._stopping,
+            lambda: "gpu" not in roles and self.crew.has("gpu"),
+        )
 
     def start(self) -> None:
-        url = self._service.settings.database_url
-        DBOS(
-            config={
-                "name": _APPLICATION,
-                "system_database_url": url,
-                "application_version": _WORKFLOW_VERSION,
-                "log_level": "WARNING",
-            }
-        )
-
-        @DBOS.step(name="work")
-        def work(job_id: str) -> None:
-            self._work(job_id)
-
-        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=_MAX_RECOVERIES)
-        def run_job(job_id: str) -> None:
-            work(job_id)
-
-        DBOS.launch()
-        DBOS.register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
-        self._client = DBOSClient(system_database_url=url, application_name=_APPLICATION)
+        self.crew.join()
+        self._engine.start(self._runner.run)
+        self.jobs.queue_imported()
+        self.crew.watch(self._stopping)
+        log("started", worker=self.id, **self._facts)
 
     def stop(self) -> None:
+        """A job in hand is cut off, and goes back to its queue."""
         self._stopping.set()
-        self._client.destroy()
-        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=3)
+        self._engine.stop()
+        with suppress(Unavailable):
+            self.crew.leave()
+        log("stopped", worker=self.id)
+
+    @property
+    def model(self) -> str | None:
+        """The one that jobs will ask: that of a model worker, or else of these settings."""
+        offered = (facts["model"] for facts in self.crew.members.values())
+        return next(filter(None, [self._facts["model"], *offered]), self._service.model_name)
+
+    def key(self, request: Request) -> str:
+        return request.key(self.model)
+
+    def _gpu_role(self) -> str:
+        """With no GPU in the crew, any worker will say so, and the job does not wait for ever."""
+        return "gpu" if self.crew.has("gpu") else "proof"
+
+    def _work(self, request: Request) -> Work:
+        demands = (request.exhaustive, request.require_gpu, request.refresh)
+        work_key = sha256(repr((self.key(request), demands)).encode()).hexdigest()
+        role = self._gpu_role() if request.require_gpu else "proof"
+        asks_model = request.proposer != "solver" and self.model
+        return Work(work_key, "model" if asks_model else role, request.document())
 
     def derive(self, request: Request) -> str:
-        demands = (request.exhaustive, request.require_gpu, request.refresh)
-        work_key = sha256(repr((self._service.key(request), demands)).encode())
-        return self._submit(work_key.hexdigest(), request=request.document())
+        return self._submit(self._work(request))
 
     def verify_on_gpu(self, map_id: str) -> str:
-        return self._submit(map_id, map_id=map_id)
+        return self._submit(Work(map_id, self._gpu_role(), map_id=map_id))
 
-    def _submit(self, work_key: str, **fields: Any) -> str:
-        def enqueue(session: Session, job_id: str) -> None:
-            self._client.enqueue_in_transaction(
-                session,
-                {
-                    "workflow_name": _WORKFLOW,
-                    "queue_name": _QUEUE,
-                    "workflow_id": job_id,
-                    "app_version": _WORKFLOW_VERSION,
-                },
-                job_id,
-            )
-
-        job_id = self._store.add(work_key, enqueue, **fields)
-        DBOS.wake_queue(_QUEUE)
+    def _submit(self, work: Work) -> str:
+        job_id = self.jobs.add(work)
+        self._engine.wake()
         return job_id
 
-    def get(self, job_id: str) -> JobRow:
-        job = self._store.get(job_id)
-        status = DBOS.get_workflow_status(job_id) if job.state in ACTIVE else None
-        if status and status.status in ("ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"):
-            self._fail(
-                job_id,
-                Unavailable("the job was given up, after the server stopped on it repeatedly"),
-            )
-            return self._store.get(job_id)
+    def _explained(self, job: Record, role: str | None) -> Record:
+        if job["state"] == "queued" and role and not self.crew.has(role):
+            return job | {"stage": f"waiting for a worker with the role `{role}`"}
         return job
 
-    def cancel(self, job_id: str) -> JobRow:
-        """The worker sees the new state at its next heartbeat, and kills its child processes."""
-        self._store.advance(self._store.get(job_id).id, state="cancelled", stage=None)
-        return self._store.get(job_id)
+    def get(self, job_id: str) -> Record:
+        row = self.jobs.get(job_id)
+        return self._explained({name: getattr(row, name) for name in _JOB_FIELDS}, row.role)
 
-    def _fail(self, job_id: str, error: SnugmapError) -> None:
-        self._store.advance(
-            job_id, state="failed", stage=None, error={"kind": error.kind, "detail": str(error)}
-        )
+    def cancel(self, job_id: str) -> Record:
+        """Its worker sees that within a moment, and kills its child processes."""
+        self.jobs.advance(job_id, state="cancelled", stage=None)
+        return self.get(job_id)
 
-    def _work(self, job_id: str) -> None:
-        def progress(stage: str | None) -> None:
-            if self._stopping.is_set():
-                raise _Stopping
-            if stage:
-                self._store.advance(job_id, state="running", stage=stage)
-            if self._store.get(job_id).state not in ACTIVE:
-                raise Cancelled("the job was cancelled")
+    def add_batch(self, requests: Sequence[Request | BadInput]) -> str:
+        """An error stands for a spec that could not be read."""
+        if not 1 <= len(requests) <= MAX_BATCH:
+            kind = TooLarge if requests else BadInput
+            raise kind(f"specs: a batch has from 1 to {MAX_BATCH:,}, and not {len(requests):,}")
+        keys = [self.key(each) if isinstance(each, Request) else "" for each in requests]
+        cached = self._service.maps.find_all(keys)
 
-        try:
-            progress("starting")
-            job = self._store.get(job_id)
-            if job.request:
-                record = self._service.derive(Request.from_document(job.request), progress, job_id)
-            else:
-                record = self._service.verify(job.map_id or "", progress, True, True)
-        except SnugmapError as error:
-            self._fail(job_id, error)
-        except Exception:
-            _log.exception("job %s failed", job_id)
-            self._fail(
-                job_id, SnugmapError("snugmap itself failed; the server's log has the cause")
-            )
-        else:
-            self._store.advance(job_id, state="succeeded", stage=None, map_id=record["id"])
+        def item(request: Request | BadInput, key: str) -> NewItem:
+            if isinstance(request, BadInput):
+                return NewItem(None, error=request.document())
+            if key in cached and request.satisfied_by(cached[key]):
+                return NewItem(request.spec.name, map_id=cached[key]["id"])
+            return NewItem(request.spec.name, self._work(request))
+
+        batch_id = self._batches.add(list(map(item, requests, keys)))
+        self._engine.wake()
+        return batch_id
+
+    def batch(self, batch_id: str) -> Record:
+        items = self._batches.items(batch_id)
+        return batch_record(batch_id, [self._explained(*item) for item in items])
+
+    def cancel_batch(self, batch_id: str) -> Record:
+        self._batches.cancel(batch_id)
+        return self.batch(batch_id)

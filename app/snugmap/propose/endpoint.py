@@ -12,7 +12,7 @@ from urllib.parse import quote, quote_plus
 
 import httpx
 
-from snugmap.errors import BadInput, Unavailable
+from snugmap.errors import BadInput, ModelDown, Unavailable
 from snugmap.settings import is_loopback
 
 _CONNECT_SECONDS = 10
@@ -134,7 +134,7 @@ class Endpoint:
         if isinstance(error, httpx.ReadTimeout):
             return Unavailable(f"{self.place} did not answer in time; raise SNUGMAP_LLM_SECONDS")
         cause = self.masked(str(error) or type(error).__name__)
-        return Unavailable(f"{self.place} did not answer: {cause}")
+        return ModelDown(f"{self.place} did not answer: {cause}")
 
     def _refusal(self, response: httpx.Response, model: str) -> Unavailable:
         status = response.status_code
@@ -149,7 +149,7 @@ class Endpoint:
             told += "; SNUGMAP_LLM_URL must be where its OpenAI API begins, which ends in /v1"
         elif (pause := _asked_pause(response)) is not None:
             told += f"; it asks for a wait of {max(pause, 0):.0f} s"
-        return Unavailable(told)
+        return ModelDown(told) if _patience(response) else Unavailable(told)
 
     def _models(self) -> str:
         with suppress(httpx.HTTPError, *MALFORMED):

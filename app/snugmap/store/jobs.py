@@ -1,51 +1,116 @@
 """Queries on jobs. A job that has ended never changes again."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import Engine, select, update
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import ColumnElement, Connection, Engine, func, insert, select, update
 from sqlalchemy.orm import Session
 
-from snugmap.errors import NotFound
-from snugmap.store.record import ACTIVE
+from snugmap.errors import Busy, NotFound
+from snugmap.store.database import exclusively
+from snugmap.store.record import ACTIVE, Record
 from snugmap.store.tables import JobRow
+
+MAX_ACTIVE = 10_000
+
+IS_ACTIVE = JobRow.state.in_(ACTIVE)
+
+
+class Work(NamedTuple):
+    work_key: str
+    role: str
+    request: Record | None = None
+    map_id: str | None = None
+
+
+class Ticket(NamedTuple):
+    """A place in a queue. It is void once its job has been given a later turn."""
+
+    id: str
+    turn: int
+    role: str
+    solo: bool
+
+
+Enqueue = Callable[[Connection, Ticket], None]
+
+_TICKET = [getattr(JobRow, name) for name in Ticket._fields]
 
 
 class JobStore:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    """A job and its ticket are always written in one transaction."""
 
-    def add(self, work_key: str, enqueue: Callable[[Session, str], None], **fields: Any) -> str:
+    def __init__(self, engine: Engine, enqueue: Enqueue) -> None:
+        self._engine, self._enqueue = engine, enqueue
+
+    def add(self, work: Work) -> str:
         """Gives the id of an active job that does the same work, or else of a new one."""
-        try:
-            return self._add(work_key, enqueue, fields)
-        except IntegrityError:  # an equal request came at the same moment
-            return self._add(work_key, enqueue, fields)
-
-    def _add(
-        self, work_key: str, enqueue: Callable[[Session, str], None], fields: dict[str, Any]
-    ) -> str:
-        with Session(self._engine) as session, session.begin():
-            twin = select(JobRow.id).where(JobRow.work_key == work_key, JobRow.state.in_(ACTIVE))
-            if job_id := session.scalar(twin):
-                return job_id
-            job_id = uuid4().hex
-            session.add(JobRow(id=job_id, work_key=work_key, state="queued", **fields))
-            session.flush()
-            enqueue(session, job_id)
+        with exclusively(self._engine) as connection:
+            job_id = self.add_all(connection, [work], solo=True)[work.work_key]
+            waiting = (JobRow.id == job_id) & (JobRow.state == "queued") & ~JobRow.solo
+            self._queue_again(connection, waiting, solo=True)  # ahead of the batch that it is in
+            connection.execute(update(JobRow).filter_by(id=job_id).values(solo=True))
             return job_id
+
+    def add_all(self, exclusive: Connection, works: Sequence[Work], solo: bool) -> dict[str, str]:
+        """The jobs' ids, by work key."""
+        wanted = {work.work_key: work for work in works}
+        twins = select(JobRow.work_key, JobRow.id).where(JobRow.work_key.in_(wanted), IS_ACTIVE)
+        ids = {row.work_key: row.id for row in exclusive.execute(twins)}
+        new = {uuid4().hex: work for key, work in wanted.items() if key not in ids}
+        if not new:
+            return ids
+        active = exclusive.execute(select(func.count()).where(IS_ACTIVE)).scalar_one()
+        if active + len(new) > MAX_ACTIVE:
+            raise Busy(
+                f"{active:,} jobs are waiting, and the queue holds {MAX_ACTIVE:,}; try later"
+            )
+        rows = [work._asdict() | {"id": job_id} for job_id, work in new.items()]
+        exclusive.execute(insert(JobRow).values(state="queued", solo=solo), rows)
+        for job_id, work in new.items():
+            self._enqueue(exclusive, Ticket(job_id, 0, work.role, solo))
+        return ids | {work.work_key: job_id for job_id, work in new.items()}
+
+    def _queue_again(
+        self, connection: Connection, which: ColumnElement[bool], **fields: Any
+    ) -> None:
+        change = update(JobRow).where(which, IS_ACTIVE).returning(*_TICKET)
+        fields |= {"turn": JobRow.turn + 1, "state": "queued", "stage": None, "worker": None}
+        for ticket in connection.execute(change.values(fields)).all():
+            self._enqueue(connection, Ticket(*ticket))
+
+    def pass_on(self, job_id: str, worker: str, role: str, map_id: str) -> None:
+        with self._engine.begin() as connection:
+            own = (JobRow.id == job_id) & (JobRow.worker == worker)
+            self._queue_again(connection, own, role=role, map_id=map_id)
+
+    def queue_imported(self) -> None:
+        """An imported job has no ticket, and is marked by a negative turn."""
+        with self._engine.begin() as connection:
+            self._queue_again(connection, JobRow.turn < 0)
 
     def get(self, job_id: str) -> JobRow:
         with Session(self._engine) as session:
-            row = session.get(JobRow, job_id) if job_id.isalnum() else None
+            row = session.get(JobRow, job_id)
         if row is None:
             raise NotFound(f"there is no job with the id {job_id[:40]!r}")
         return row
 
-    def advance(self, job_id: str, **fields: Any) -> bool:
-        """False if the job had already ended."""
-        change = update(JobRow).where(JobRow.id == job_id, JobRow.state.in_(ACTIVE)).values(fields)
+    def advance(self, job_id: str, only_if: Record | None = None, **fields: Any) -> bool:
+        """False if the job had already ended, or did not have these values."""
+        change = update(JobRow).filter_by(id=job_id, **only_if or {}).where(IS_ACTIVE)
         with self._engine.begin() as connection:
-            return bool(connection.execute(change).rowcount)
+            return bool(connection.execute(change.values(fields)).rowcount)
+
+    def is_held(self, job_id: str, worker: str) -> bool:
+        query = select(JobRow.id).filter_by(id=job_id, worker=worker).where(IS_ACTIVE)
+        with self._engine.connect() as connection:
+            return connection.scalar(query) is not None
+
+    def counts(self) -> dict[tuple[str, str], int]:
+        """Of the active jobs, by role and state."""
+        keys = JobRow.role, JobRow.state
+        with self._engine.connect() as connection:
+            rows = connection.execute(select(*keys, func.count()).where(IS_ACTIVE).group_by(*keys))
+            return {(role, state): count for role, state, count in rows}

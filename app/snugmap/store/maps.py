@@ -2,8 +2,10 @@
 
 import zlib
 from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Engine, select, update
+from sqlalchemy import ColumnElement, Engine, Row, bindparam, func, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -13,6 +15,18 @@ from snugmap.store.tables import AttemptRow, BenchmarkRow, MapRow, RunRow, Targe
 
 _MAX_NAMESAKES = 50
 _MAX_BENCHMARKS = 100
+_HEAD = (MapRow.id, MapRow.withdrawn)
+_SOURCE = select(*_HEAD, MapRow.source, MapRow.kernel).where(MapRow.id == bindparam("id"))
+
+Found = TypeVar("Found", bound=MapRow | Row[*tuple[Any, ...]])
+
+
+def _served(row: Found | None, map_id: str) -> Found:
+    if row is None:
+        raise NotFound(f"there is no map with the id {map_id[:40]!r}")
+    if row.withdrawn:
+        raise NoMap(f"map {row.id} was withdrawn, because it failed {row.withdrawn}")
+    return row
 
 
 def tiles_fingerprint(map_id: str) -> str:
@@ -24,41 +38,46 @@ class Maps:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    @staticmethod
-    def _records(session: Session, rows: Sequence[MapRow]) -> list[Record]:
-        runs: dict[str, list[Record]] = {row.id: [] for row in rows}
-        for run in session.scalars(
-            select(RunRow).where(RunRow.map_id.in_(runs)).order_by(RunRow.serial)
-        ):
-            runs[run.map_id].append(run.findings)
-        return [compose(row.facts, runs[row.id]) for row in rows]
-
-    @staticmethod
-    def _row(session: Session, condition: ColumnElement[bool]) -> MapRow | None:
-        row = session.scalar(select(MapRow).where(condition))
-        if row and row.withdrawn:
-            raise NoMap(f"map {row.id} was withdrawn, because it failed {row.withdrawn}")
-        return row
+    def _records(self, which: ColumnElement[bool]) -> list[tuple[Any, Record]]:
+        """Newest first."""
+        query = (
+            select(*_HEAD, MapRow.request_key, MapRow.serial, MapRow.facts, RunRow.findings)
+            .join(RunRow, RunRow.map_id == MapRow.id)
+            .where(which)
+            .order_by(MapRow.serial.desc(), RunRow.serial)
+        )
+        with self._engine.connect() as connection:
+            rows = connection.execute(query).all()
+        maps = (list(runs) for _, runs in groupby(rows, lambda row: row.id))
+        return [(runs[0], compose(runs[0].facts, [run.findings for run in runs])) for runs in maps]
 
     def _existing(self, session: Session, map_id: str) -> MapRow:
-        row = self._row(session, MapRow.id == map_id) if map_id.isalnum() else None
-        if row is None:
-            raise NotFound(f"there is no map with the id {map_id[:40]!r}")
-        return row
+        return _served(session.scalar(select(MapRow).filter_by(id=map_id)), map_id)
 
     def find(self, request_key: str) -> Record | None:
-        with Session(self._engine) as session:
-            row = self._row(session, MapRow.request_key == request_key)
-            return self._records(session, [row])[0] if row else None
+        for row, record in self._records(MapRow.request_key == request_key):
+            _served(row, row.id)
+            return record
+        return None
+
+    def find_all(self, request_keys: Sequence[str]) -> dict[str, Record]:
+        """By key, without those that were withdrawn."""
+        found = self._records(MapRow.request_key.in_(request_keys) & MapRow.withdrawn.is_(None))
+        return {row.request_key: record for row, record in found}
 
     def get(self, map_id: str) -> Record:
-        with Session(self._engine) as session:
-            return self._records(session, [self._existing(session, map_id)])[0]
+        found = self._records(MapRow.id == map_id)
+        _served(found[0][0] if found else None, map_id)
+        return found[0][1]
 
     def source(self, map_id: str, with_kernel: bool = False) -> str:
-        with Session(self._engine) as session:
-            row = self._existing(session, map_id)
-            return row.source + (row.kernel if with_kernel else "")
+        with self._engine.connect() as connection:
+            row = _served(connection.execute(_SOURCE, {"id": map_id}).first(), map_id)
+        return str(row.source + (row.kernel if with_kernel else ""))
+
+    def count(self) -> int:
+        with self._engine.connect() as connection:
+            return connection.execute(select(func.count(MapRow.serial))).scalar_one()
 
     def pushed_source(self, map_id: str) -> str | None:
         with Session(self._engine) as session:
@@ -94,13 +113,13 @@ class Maps:
 
     def page(self, limit: int, before: int | None) -> tuple[list[Record], int | None]:
         """Newest first, with the cursor of the next page."""
-        query = select(MapRow).where(MapRow.withdrawn.is_(None)).order_by(MapRow.serial.desc())
+        serials = select(MapRow.serial).where(MapRow.withdrawn.is_(None))
         if before is not None:
-            query = query.where(MapRow.serial < before)
-        with Session(self._engine) as session:
-            rows = session.scalars(query.limit(limit + 1)).all()
-            cursor = rows[limit - 1].serial if len(rows) > limit else None
-            return self._records(session, rows[:limit]), cursor
+            serials = serials.where(MapRow.serial < before)
+        serials = serials.order_by(MapRow.serial.desc()).limit(limit + 1)
+        found = self._records(MapRow.serial.in_(serials.correlate(None)))
+        cursor = found[limit - 1][0].serial if len(found) > limit else None
+        return [record for _, record in found[:limit]], cursor
 
     def inquiries(self, fingerprint: str) -> list[tuple[Record, Record]]:
         """The facts and the inquiry of the maps that may have the same meaning, newest first."""

@@ -1,14 +1,16 @@
-"""A map's record, and a way to read it from SQLite that skips SQLAlchemy's slow import."""
+"""Records of maps and batches. `peek` reads SQLite without SQLAlchemy's slow import."""
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-REVISION = "0003"
+REVISION = "0004"
 ACTIVE = ("queued", "running")  # the states of a job that has not ended
+STATES = (*ACTIVE, "succeeded", "failed", "cancelled")
 
 Record = dict[str, Any]
 
@@ -22,6 +24,17 @@ def compose(facts: Record, runs: Sequence[Record]) -> Record:
         "enumerations": [run["enumeration"] for run in runs],
         "energy": facts["energy"] | {"execution": best["execution"]},
     }
+
+
+def batch_item(name: str | None, state: str, **known: Any) -> Record:
+    blank = dict.fromkeys(("stage", "job_id", "map_id", "status", "error"))
+    return {"name": name, "state": state, "cached": False} | blank | known
+
+
+def batch_record(batch_id: str | None, items: Sequence[Record]) -> Record:
+    counts = dict.fromkeys(STATES, 0) | Counter(item["state"] for item in items)
+    done = not any(counts[state] for state in ACTIVE)
+    return {"id": batch_id, "done": done, "counts": counts, "items": list(items)}
 
 
 def peek(database_url: str, request_key: str, lang: str = "c") -> tuple[Record, str] | None:

@@ -3,7 +3,18 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Double, ForeignKey, Index, Text, text
+from sqlalchemy import (
+    JSON,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Text,
+    TypeDecorator,
+    text,
+    true,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 
@@ -11,10 +22,20 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+class _AnyText(TypeDecorator[str]):
+    """PostgreSQL stores no NUL, and neither database half a surrogate pair."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
 class Base(DeclarativeBase):
     type_annotation_map: ClassVar = {
         dict[str, Any]: JSON(none_as_null=True),
-        str: Text,
+        str: _AnyText,
         float: Double,
         datetime: DateTime(timezone=True),
     }
@@ -96,11 +117,46 @@ class JobRow(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     work_key: Mapped[str]  # equal for jobs that would do the same
-    request: Mapped[dict[str, Any] | None]  # None: add a GPU run to the map
+    request: Mapped[dict[str, Any] | None]
     state: Mapped[str] = mapped_column(index=True)
     stage: Mapped[str | None]
+    # Set in an active job, it means that only the run on a GPU is left to do.
     map_id: Mapped[str | None] = mapped_column(ForeignKey("maps.id"))
     error: Mapped[dict[str, Any] | None]
+    role: Mapped[str] = mapped_column(server_default="proof")  # of the workers that may take it
+    turn: Mapped[int] = mapped_column(server_default="0")  # how often it has been queued again
+    solo: Mapped[bool] = mapped_column(server_default=true())  # wanted not only by batches
+    worker: Mapped[str | None]  # the last to take it; any other gives way
+
+
+class BatchRow(Base):
+    __tablename__ = "batches"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class ItemRow(Base):
+    """It has its job's state, unless it has an outcome of its own."""
+
+    __tablename__ = "batch_items"
+
+    batch_id: Mapped[str] = mapped_column(ForeignKey("batches.id"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str | None]
+    job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    map_id: Mapped[str | None] = mapped_column(ForeignKey("maps.id"))  # found in the cache
+    error: Mapped[dict[str, Any] | None]  # refused as it was read
+    cancelled: Mapped[bool] = mapped_column(default=False)
+
+
+class WorkerRow(Base):
+    """A process that runs the job engine. The others remove it once its beats stop."""
+
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    beats: Mapped[int]
+    facts: Mapped[dict[str, Any]]  # its host, roles and model
 
 
 class TrialRow(Base):

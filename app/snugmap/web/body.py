@@ -12,11 +12,12 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 async def read_body(call: Request, most: int) -> bytes:
     """It gives more than `most` bytes only if there are too many."""
-    body = b""
+    body = bytearray()
     async for chunk in call.stream():
-        if len(body := body + chunk) > most:
+        body += chunk
+        if len(body) > most:
             break
-    return body
+    return bytes(body)
 
 
 async def read_json(call: Request, shape: type[Shape], most: int) -> Shape:

@@ -1,9 +1,7 @@
 """The route that checks a hand-written map. Checks run one at a time, and are not stored."""
 
 import asyncio
-import json
 from collections.abc import Callable
-from contextlib import suppress
 from threading import Event, Lock
 from typing import Annotated, Any, TypeVar
 
@@ -15,8 +13,8 @@ from pydantic import Field
 from snugmap.check import function, procedure
 from snugmap.check.report import Report, with_replacement
 from snugmap.domain import spec
-from snugmap.domain.catalogue import catalogue_files
-from snugmap.errors import BadInput, Cancelled, Unavailable
+from snugmap.domain.spec_lists import spec_of_value
+from snugmap.errors import Cancelled, Unavailable
 from snugmap.service import Service
 from snugmap.verifier import Progress
 from snugmap.web.body import json_body, read_json
@@ -74,22 +72,14 @@ class Line:
             self._length -= 1
 
 
-def _geometry(given: Submission) -> spec.Spec:
-    if isinstance(given.spec, dict):
-        return spec.parse_spec(json.dumps(given.spec).encode())
-    with suppress(KeyError):
-        return spec.load_spec(catalogue_files()[given.spec])
-    raise BadInput(f"spec: {given.spec[:40]!r} is not a name from the catalogue")
-
-
-routes = APIRouter()
+routes = APIRouter(tags=["checks"])
 
 
 @routes.post("/checks", openapi_extra=json_body(Submission))
 async def check_map(call: Call, options: Annotated[CheckOptions, Query()]) -> Report:
     """Finds where a hand-written map breaks. Any verdict is answered 200."""
     given = await read_json(call, Submission, _MAX_BYTES)
-    geometry = _geometry(given)
+    geometry = spec_of_value(given.spec)
     service: Service = call.app.state.service
     line: Line = call.app.state.checks
 

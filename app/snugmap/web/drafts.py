@@ -17,7 +17,7 @@ class Description(Strict):
     words: str = Field(description=f"A geometry, in at most {MAX_CHARACTERS} characters.")
 
 
-routes = APIRouter()
+routes = APIRouter(tags=["drafts"])
 
 
 @routes.post("/drafts", openapi_extra=json_body(Description))

@@ -1,11 +1,21 @@
 """The shapes of queries and answers."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from snugmap.budget import Budget
 from snugmap.check import SECONDS
+from snugmap.domain.spec import Spec
+from snugmap.domain.spec_lists import Entry
+from snugmap.domain.tiling import read_tile
+from snugmap.errors import BadInput
+from snugmap.request import MAX_BATCH, Request
+
+EXAMPLE = {"name": "triangle", "vars": ["i", "j"], "params": ["n"], "where": "0 <= j <= i < n"}
+
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 class Strict(BaseModel):
@@ -33,9 +43,32 @@ class Options(Demand):
     max_seconds: float | None = Field(None, description="The model's budget of time.")
     max_joules: float | None = Field(None, description="The model's budget of energy.")
 
-    @property
-    def budget(self) -> Budget:
-        return Budget(self.attempts, self.max_tokens, self.max_seconds, self.max_joules)
+    def request(self, spec: Spec) -> Request:
+        budget = Budget(self.attempts, self.max_tokens, self.max_seconds, self.max_joules)
+        choices = (int(self.bits), self.proposer, self.protocol, self.exhaustive)
+        return Request(
+            spec, *choices, bool(self.require), self.refresh, budget, read_tile(self.tile)
+        )
+
+    def requests(self, entries: Sequence[Entry]) -> list[Request | BadInput]:
+        return [self.request(spec) if isinstance(spec, Spec) else spec for _, spec in entries]
+
+
+class Patience(Strict):
+    wait: float = Field(0, ge=0, le=600, description="Seconds to wait for the batch to be done.")
+
+
+class BatchOptions(Patience, Options):
+    """They hold for every item."""
+
+
+class Specs(Strict):
+    specs: list[Any] = Field(
+        min_length=1,
+        max_length=MAX_BATCH,
+        description="Each a spec, or a name from the catalogue.",
+        examples=[[EXAMPLE, "sliding_window"]],
+    )
 
 
 class CheckOptions(Strict):
@@ -59,10 +92,28 @@ class Problem(BaseModel):
 
 class Job(BaseModel):
     id: str
-    state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    state: State
     stage: str | None
     map_id: str | None
     error: Problem | None
+
+
+class Item(BaseModel):
+    name: str | None
+    state: State
+    stage: str | None
+    job_id: str | None
+    map_id: str | None
+    status: str | None = Field(description="The map's: proved, inferred or enumerated.")
+    cached: bool
+    error: Problem | None
+
+
+class Batch(BaseModel):
+    id: str
+    done: bool
+    counts: dict[State, int]
+    items: list[Item]
 
 
 class Page(BaseModel):
