@@ -42,7 +42,8 @@ def _a_point(problem: Problem, schedule: Schedule) -> tuple[float, float]:
 
     if schedule.tile:  # whose cells are visited without vectors
         cells = 1 / density(problem, schedule)
-        instructions = work + around(schedule.points) + probe
+        instructions = work + around(schedule.points)
+        instructions += probe if WORKLOADS[problem.workload].stores else problem.contains_cost
         instructions += (cells - 1) * problem.contains_cost + cells * _CELL / schedule.points
         return instructions, instructions / _SCALAR
     if schedule.variant == "walk" and problem.suites[64].walks:

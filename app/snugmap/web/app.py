@@ -19,9 +19,12 @@ from snugmap.run.devices import cores
 from snugmap.service import Service
 from snugmap.web import batches, checks, drafts, jobs, maps, monitoring
 from snugmap.web.guard import Guard
-from snugmap.web.schemas import Problem
+from snugmap.web.schemas import Problem, answers
 
-_PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": answers(Problem, "The call is at fault"),
+    "5XX": answers(Problem, "The server cannot do it now"),
+}
 
 
 async def _answer_problem(call: Call, error: Exception) -> Response:

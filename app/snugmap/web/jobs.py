@@ -8,12 +8,10 @@ from fastapi import Request as Call
 from snugmap.errors import BY_KIND, Cancelled
 from snugmap.store.record import ACTIVE, Record
 from snugmap.web.context import looked_up, polled, queue_of, service_of
-from snugmap.web.schemas import Job
+from snugmap.web.schemas import Job, answers
 
 MAX_ATTEMPTS = 1000
-MAY_WAIT: dict[int | str, dict[str, Any]] = {
-    202: {"model": Job, "description": "Not ready: see Location"}
-}
+MAY_WAIT: dict[int | str, dict[str, Any]] = {202: answers(Job, "Not ready: see Location")}
 
 routes = APIRouter(tags=["jobs"])
 

@@ -90,6 +90,12 @@ class Problem(BaseModel):
     detail: str
 
 
+def answers(shape: type[BaseModel], description: str) -> dict[str, Any]:
+    """For OpenAPI. It is JSON, whatever the route gives when it succeeds."""
+    schema = {"$ref": f"#/components/schemas/{shape.__name__}"}
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
 class Job(BaseModel):
     id: str
     state: State
