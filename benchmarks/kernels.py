@@ -32,18 +32,18 @@ PAPER = ["lower_triangle", "tetrahedron", "gasket", "carpet", "sierpinski_3d", "
 OTHERS = ["condensed_pairs", "gasket_by_rows", "sliding_window"]
 # The CPU's model was fitted on other geometries.
 TUNED = [
-    "healpy_alm:map",
-    "octahedron:write",
-    "prefix_lm:distances",
-    "sierpinski_3d:write",
-    "lu_updates:map",
-    "red_cells:distances",
-    "wavefront:write",
-    "window_with_sinks:write",
-    "carpet_by_rows:map",
-    "vicsek:automaton",
-    "chunked_causal:automaton",
-    "morton_3d:automaton",
+    "harmonics:map",
+    "eri_s4:map",
+    "gasket_by_rows:map",
+    "cartesian_shell:write",
+    "morton_2d:write",
+    "upper_hessenberg:write",
+    "black_cells:write",
+    "lapack_band:distances",
+    "diamond:distances",
+    "carpet:automaton",
+    "cantor:automaton",
+    "causal_lower_right:automaton",
 ]
 FINALISTS = 8
 

@@ -50,7 +50,7 @@ SNUGMAP_KERNEL($_write)(const $_domain *size, const unsigned long long *room,
     const unsigned long long stride = SNUGMAP_WORKERS * SNUGMAP_CHUNK;
     for (unsigned long long start = SNUGMAP_WORKER * SNUGMAP_CHUNK; start < end; start += stride) {{
         const unsigned long long left = end - start;
-        const int length = left < SNUGMAP_CHUNK ? (int)left : SNUGMAP_CHUNK;
+        const int length = SNUGMAP_CHUNK > 1 && left < SNUGMAP_CHUNK ? (int)left : SNUGMAP_CHUNK;
         for (int t = 0; t < length; t++) {{
             const $_point point = $_map(&domain, ($_index)start + ($_index)t);
             out[start + t] = {value};
