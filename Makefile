@@ -3,7 +3,7 @@ PORT ?= 8765
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint bench speed survey gpu gpu-bundles
+.PHONY: run test lint bench speed service survey gpu gpu-bundles
 
 run: .venv/model.installed
 	@sh scripts/run.sh $(BIN)/snugmap $(PORT)
@@ -26,6 +26,9 @@ speed: gpu-bundles
 	$(BIN)/python benchmarks/kernels.py tuner build/kernels cpu
 	$(BIN)/python benchmarks/kernels.py instructions build/kernels
 	$(BIN)/python benchmarks/cases.py
+
+service: .venv/test.installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/service.py $(ARGS)
 
 survey: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/survey.py $(SPECS) $(ARGS)

@@ -13,7 +13,7 @@ CHECKS = ",".join(
 )
 
 
-def fuzz(folder, examples, seed):
+def fuzz(folder, examples, seed, phases="examples,fuzzing"):
     """No job runs meanwhile and no model answers, so a call that would wait is not made to."""
     with serving() as client:
         batch = client.post(
@@ -35,7 +35,7 @@ def fuzz(folder, examples, seed):
                 f"{client.base_url}/openapi.json",
             ]
             command += ["--checks", CHECKS, "--max-examples", str(examples), "--seed", str(seed)]
-            command += ["--phases", "examples,fuzzing", "--generation-database", "none"]
+            command += ["--phases", phases, "--generation-database", "none"]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
             assert done.returncode == 0, done.stdout[-6000:] + done.stderr
 
