@@ -25,7 +25,9 @@ from support import TRIANGLE, derive, service, snugmap
 from test_contract import fuzz
 
 SCATTER = """
-request = function() return wrk.format("GET", ("/v1/maps/%%020d/source"):format(math.random(%d))) end
+request = function()
+    return wrk.format("GET", ("/v1/maps/%%020d/source"):format(math.random(%d)))
+end
 done = function(run, latency)
     local errors = run.errors.status + run.errors.timeout + run.errors.read
     io.write(("| %%.0f | %%.1f | %%d |\\n"):format(
@@ -59,7 +61,9 @@ def fill(count):
     with service().engine.begin() as connection:
         one, run = (
             {name: value for name, value in row.items() if name != "serial"}
-            for row in (connection.execute(select(t)).mappings().one() for t in (MapRow, RunRow))
+            for row in (
+                connection.execute(select(t.__table__)).mappings().one() for t in (MapRow, RunRow)
+            )
         )
     for first in range(1, count + 1, 1000):
         ids = [f"{n:020}" for n in range(first, min(count + 1, first + 1000))]
@@ -81,8 +85,9 @@ def load(count=100_000):
                     command = ["wrk", "-t1", "-c16", "-d6s", "-s", "wrk.lua", str(client.base_url)]
                     for meanwhile in ("nothing", "a batch"):
                         told = subprocess.check_output(command, cwd=folder, text=True)
+                        figures = told.splitlines()[-1]
                         print(
-                            f"| {name} | {count:,} | {meanwhile} {told.splitlines()[-1]}",
+                            f"| {name} | {count:,} | {meanwhile} {figures}",
                             flush=True,
                         )
                         client.post("/v1/batches", params=SOLVER, json={"specs": distinct(40)})

@@ -103,10 +103,6 @@ class Runner:
         while True:
             try:
                 return self._work(job, progress)
-            except Crashed:  # also what a signal to the whole service looks like at first
-                if crashed:
-                    raise
-                crashed = True
             except ModelDown as error:
                 # A model that has never answered is likelier misconfigured, and a caller waits.
                 hopeful = self._model_has_answered or not job.solo
@@ -114,6 +110,11 @@ class Runner:
                     raise
                 log("job waiting", logging.WARNING, job=job.id, cause=str(error))
                 progress(f"waiting for the model: {error}")
+            except SnugmapError as error:
+                # A child that died is also what a signal to the whole service looks like at first.
+                if crashed or Crashed not in (type(error), type(error.__cause__)):
+                    raise
+                crashed = True
             for _ in range(round(pause / _LOOK_SECONDS)):
                 self._stopping.wait(_LOOK_SECONDS)
                 progress(None)

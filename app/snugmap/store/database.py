@@ -22,7 +22,12 @@ _SESSION_SETUP = {
 }
 _ENGINE_OPTIONS: dict[str, dict[str, Any]] = {
     "sqlite": {"max_overflow": -1},
-    "postgresql": {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5}},
+    "postgresql": {
+        "pool_size": 10,
+        "max_overflow": 0,
+        "pool_pre_ping": True,
+        "connect_args": {"connect_timeout": 5},
+    },
 }
 
 

@@ -9,14 +9,14 @@ from sqlalchemy import ColumnElement, Engine, Row, bindparam, func, select, upda
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from snugmap.errors import NoMap, NotFound, Undecided
+from snugmap.errors import NoMap, NotFound, SnugmapError, Undecided
 from snugmap.store.record import Record, compose
 from snugmap.store.tables import AttemptRow, BenchmarkRow, MapRow, RunRow, TargetRow
 
 _MAX_NAMESAKES = 50
 _MAX_BENCHMARKS = 100
 _HEAD = (MapRow.id, MapRow.withdrawn)
-_SOURCE = select(*_HEAD, MapRow.source, MapRow.kernel).where(MapRow.id == bindparam("id"))
+_SOURCES = select(*_HEAD, MapRow.source).where(MapRow.id.in_(bindparam("ids", expanding=True)))
 
 Found = TypeVar("Found", bound=MapRow | Row[*tuple[Any, ...]])
 
@@ -71,9 +71,21 @@ class Maps:
         return found[0][1]
 
     def source(self, map_id: str, with_kernel: bool = False) -> str:
+        with Session(self._engine) as session:
+            row = self._existing(session, map_id)
+            return row.source + (row.kernel if with_kernel else "")
+
+    def sources(self, map_ids: Sequence[str]) -> dict[str, str | SnugmapError]:
+        """For each id, its header or the reason why there is none."""
         with self._engine.connect() as connection:
-            row = _served(connection.execute(_SOURCE, {"id": map_id}).first(), map_id)
-        return str(row.source + (row.kernel if with_kernel else ""))
+            rows = {row.id: row for row in connection.execute(_SOURCES, {"ids": map_ids})}
+        found: dict[str, str | SnugmapError] = {}
+        for map_id in map_ids:
+            try:
+                found[map_id] = _served(rows.get(map_id), map_id).source
+            except SnugmapError as error:
+                found[map_id] = error
+        return found
 
     def count(self) -> int:
         with self._engine.connect() as connection:

@@ -19,6 +19,7 @@ from snugmap.run.devices import cores
 from snugmap.service import Service
 from snugmap.web import batches, checks, drafts, jobs, maps, monitoring
 from snugmap.web.guard import Guard
+from snugmap.web.headers import HeaderReader
 from snugmap.web.schemas import Problem, answers
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -57,6 +58,7 @@ def create_app(service: Service, roles: Sequence[str], closing: Callable[[], boo
     app = FastAPI(title="snugmap", version=__version__, lifespan=lifespan, redoc_url=None)
     app.state.service, app.state.queue, app.state.closing = service, queue, closing
     app.state.checks, app.state.inspections = checks.Line(), CapacityLimiter(2 * cores())
+    app.state.headers = HeaderReader(service.maps)
     guarded = [Depends(Guard(service.settings.token))]
     for module in (maps, batches, jobs, checks, drafts):
         app.include_router(module.routes, prefix="/v1", dependencies=guarded, responses=_PROBLEMS)

@@ -77,10 +77,9 @@ async def get_source(call: Call, map_id: str, query: Annotated[SourceQuery, Quer
     """The header, or a module. An id always gives the same bytes."""
     if query.require:
         await _demanded(call, map_id, query)
-    service = service_of(call)
     if query.lang == "c":
-        return _immutable(call, map_id, await looked_up(call, service.maps.source, map_id))
-    source = await run_in_threadpool(service.source, map_id, query.lang)
+        return _immutable(call, map_id, await call.app.state.headers.read(map_id))
+    source = await run_in_threadpool(service_of(call).source, map_id, query.lang)
     return _immutable(call, f"{map_id}-{query.lang}", source)
 
 
