@@ -101,9 +101,8 @@ def batch(count=200):
         for spec in specs[::10]:
             (folder / "one.json").write_text(json.dumps(spec))
             assert not snugmap("derive", folder / "one.json", "--proposer=solver").returncode
-        print(
-            f"derive, one after another: {(time.monotonic() - start) / len(specs[::10]):.2f} s a map"
-        )
+        each = (time.monotonic() - start) / len(specs[::10])
+        print(f"derive, one after another: {each:.2f} s a map")
     with fresh(), serving() as client:
         start, memory = time.monotonic(), {}
         accepted = client.post("/v1/batches?proposer=solver", json={"specs": specs})

@@ -103,7 +103,9 @@ def read_lines(data: bytes, origin: str, folder: Path | None = None) -> list[Ent
         return spec_of_value(value, folder)
 
     numbered = enumerate(map(bytes.strip, data.removeprefix(b"\xef\xbb\xbf").splitlines()), 1)
-    lines = [(n, line) for n, line in numbered if line and not line.startswith((b"#", b"//"))]
+    lines = [
+        (n, line) for n, line in numbered if line and not line.startswith((b"#", b"//", b"```"))
+    ]
     _within(len(lines), MAX_LISTED, "specs")
     return [entry(f"{origin}:{number}", read, line) for number, line in lines]
 
