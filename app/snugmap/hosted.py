@@ -18,6 +18,7 @@ _GRACE_SECONDS = 5  # so that a back end can report its own time-out, with the e
 _POLL_SECONDS = 0.05
 # mistralrs caches 16 prompts whatever their length, and a long one takes most of a gigabyte.
 _MAX_GROWTH = 5 << 30
+_SHARES_MACHINE = {"same": True, "other": False, "": None}
 
 _loaded: Backend  # in the child
 
@@ -99,4 +100,9 @@ def configured_model(settings: Settings) -> HostedModel | None:
         return HostedModel(EmbeddedModel(name), seconds)
     from snugmap.propose.server import ServerModel  # httpx is slow to import
 
-    return HostedModel(ServerModel(settings.llm_url, name, settings.llm_key, seconds), seconds)
+    if (machine := settings.llm_machine.lower()) not in _SHARES_MACHINE:
+        raise BadInput("SNUGMAP_LLM_MACHINE: must be `same` or `other`, or not be set")
+    server = ServerModel(
+        settings.llm_url, name, settings.llm_key, seconds, _SHARES_MACHINE[machine]
+    )
+    return HostedModel(server, seconds)

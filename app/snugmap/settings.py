@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
@@ -28,6 +28,7 @@ class Settings:
     token: str = field(default="", repr=False)
     llm_seconds: str = ""
     log_level: str = ""
+    llm_machine: str = ""
 
     @staticmethod
     def from_environment() -> "Settings":
@@ -38,8 +39,8 @@ class Settings:
         home = Path(get("HOME") or data / "snugmap").expanduser().absolute()
         database = get("DATABASE_URL") or f"sqlite:///{home / 'snugmap.db'}"
         database = re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", database)
-        names = ("LLM_URL", "LLM_MODEL", "LLM_KEY", "TOKEN", "LLM_SECONDS", "LOG_LEVEL")
-        return Settings(home, database, *map(get, names))
+        plain = {each.name: get(each.name.upper()) for each in fields(Settings)[2:]}
+        return Settings(home, database, **plain)
 
     @property
     def model(self) -> str | None:

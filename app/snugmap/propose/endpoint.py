@@ -69,13 +69,15 @@ def _patience(response: httpx.Response) -> float:
 
 
 class Endpoint:
-    def __init__(self, url: str, key: str) -> None:
+    def __init__(self, url: str, key: str, declared_local: bool) -> None:
         self._base, self._key = _base_of(url), key
         if not (key.isascii() and key.isprintable()):
             raise BadInput("SNUGMAP_LLM_KEY: may hold only printable ASCII characters")
         host = self._base.host
         self.place = f"the model server at {self._base.netloc.decode()}"  # without any password
-        self.is_local = is_loopback(host) or host in ("0.0.0.0", socket.gethostname())
+        self.is_local = (
+            declared_local or is_loopback(host) or host in ("0.0.0.0", socket.gethostname())
+        )
         self._secrets = _secrets_of(self._base, key)
 
     def open(self) -> None:
@@ -83,7 +85,7 @@ class Endpoint:
             base_url=self._base.copy_with(query=None),
             params=self._base.params,
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            trust_env=not self.is_local,  # a proxy cannot reach this machine's loopback
+            trust_env=not self.is_local,  # a proxy cannot reach what is on this machine
         )
 
     def masked(self, text: str, shortest: int = 1) -> str:

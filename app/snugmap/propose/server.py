@@ -20,8 +20,17 @@ _SHORTEST_SECRET = 8  # a shorter key is a placeholder such as "x", and may well
 class ServerModel:
     protocols: tuple[str, ...] = ("direct", "guided")
 
-    def __init__(self, url: str, name: str, key: str = "", seconds: float = LLM_SECONDS) -> None:
-        self._endpoint = Endpoint(url, key)
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        key: str = "",
+        seconds: float = LLM_SECONDS,
+        shares_machine: bool | None = None,
+    ) -> None:
+        """`shares_machine` overrules the URL, which misleads for a container and for a tunnel."""
+        self._endpoint = Endpoint(url, key, bool(shares_machine))
+        self._metered = self._endpoint.is_local and shares_machine is not False
         if not name:
             raise BadInput("SNUGMAP_LLM_MODEL: must name one of the models at SNUGMAP_LLM_URL")
         self.name, self._seconds = name, seconds
@@ -31,7 +40,7 @@ class ServerModel:
         self._endpoint.open()
 
     def meter(self) -> Meter:
-        return local_server_meter() if self._endpoint.is_local else remote_server_meter()
+        return local_server_meter() if self._metered else remote_server_meter()
 
     def ask(self, question: Question) -> Reply:
         """Under a schema a model gets room to reason only if it does, or it could ramble there."""
