@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +56,10 @@ def test_installs_and_derives(source, tmp_path, model_server):
         cwd=tmp_path,
     )
     assert place.startswith(str(target))
+    pages = Path("snugmap/web/dashboard")
+    for folder in ("static", "templates"):
+        installed, own = (root / pages / folder for root in (target, ROOT / "app"))
+        assert {f.name for f in installed.iterdir()} == {f.name for f in own.iterdir()}
     arguments = [
         "derive",
         "lower_triangle",

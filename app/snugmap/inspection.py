@@ -1,6 +1,7 @@
 """The steps that read a geometry before any map is made. Each runs in a child process."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
@@ -11,7 +12,9 @@ from snugmap.domain.build import AnyDomain, domain_of, fingerprint, same_meaning
 from snugmap.domain.forms.resolve import resolve
 from snugmap.domain.points import require_distinct
 from snugmap.domain.prefix import PrefixDomain
+from snugmap.domain.scene import Limits, Scene, scene_of, shrunk
 from snugmap.domain.spec import Spec, with_law
+from snugmap.errors import BadInput
 from snugmap.propose.acceptance import infer
 from snugmap.propose.ordering import cheapest_order
 
@@ -38,10 +41,15 @@ def _in_order(domain: AnyDomain) -> AnyDomain:
     return domain_of(replace(domain.spec, order=order, any_order=False))
 
 
-def draw(given: Spec, wishes: picture.Wishes) -> dict[str, Any]:
-    """A wish may also replace a value in `fix`, which is often too large to draw."""
+def _to_draw(
+    given: Spec, wishes: picture.Wishes
+) -> tuple[AnyDomain, picture.Wishes, dict[str, Any]]:
+    """A wish may also replace a value in `fix`, which is often too large to draw.
+
+    Gives the domain, the other wishes, and what the spec was read as.
+    """
     assumed: list[str] = []
-    if given.points:
+    if given.points and not given.law:
         law, assumed = infer(given.points)
         given = with_law(given, law)
     refixed = {
@@ -52,7 +60,22 @@ def draw(given: Spec, wishes: picture.Wishes) -> dict[str, Any]:
     domain = _in_order(domain)
     facts = {"spec": domain.spec.document(), "notes": notes + assumed}
     laws = domain.specs() if isinstance(domain, PrefixDomain) else {}
-    return facts | laws | picture.draw(domain, wishes)
+    return domain, wishes, facts | laws
+
+
+def draw(given: Spec, wishes: picture.Wishes) -> dict[str, Any]:
+    domain, wishes, facts = _to_draw(given, wishes)
+    return facts | picture.draw(domain, wishes)
+
+
+def scene(given: Spec, wishes: picture.Wishes, limits: Limits) -> tuple[Scene, dict[str, Any]]:
+    """Also gives what the spec was read as. Large values in `fix` shrink, unless wished for."""
+    if smaller := {n: value for n, value in shrunk(given).items() if n not in wishes}:
+        with suppress(BadInput):
+            if (found := scene(given, {**wishes, **smaller}, limits))[0].points:
+                return found
+    domain, wishes, facts = _to_draw(given, wishes)
+    return scene_of(domain, wishes, limits), facts
 
 
 def first_equivalent(spec: Spec, others: Sequence[Spec]) -> int | None:

@@ -12,6 +12,7 @@ from snugmap.ir.program import Span
 from snugmap.pipeline import Derivation
 from snugmap.propose.model import Model
 from snugmap.request import Request
+from snugmap.store.gallery import listing
 from snugmap.store.maps import Maps, tiles_fingerprint
 from snugmap.store.record import Record
 from snugmap.store.tables import MapRow, TargetRow, now
@@ -94,6 +95,7 @@ def map_row(
         pushed=candidate.pushed_header,
         certificate=proof.certificate,
         targets=[TargetRow(lang=lang, source=text) for lang, text in candidate.targets.items()],
+        **listing(facts),
     )
 
 
@@ -135,4 +137,5 @@ def tiled_row(maps: Maps, base: Record, key: str, tiles: Verified) -> MapRow:
             for lang, (text, _) in maps.targets(base["id"]).items()
             if lang in candidate.targets
         ],
+        **listing(facts),
     )

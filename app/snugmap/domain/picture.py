@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from snugmap.domain.build import AnyDomain, Size, sizes_near, smallest_size
 from snugmap.domain.prefix import PrefixDomain
@@ -10,25 +10,35 @@ from snugmap.domain.segments import point_fields
 from snugmap.errors import BadInput
 
 MAX_POINTS, MAX_COLUMNS, MAX_LINES = 2_000, 100, 2_000
-_EASY_POINTS, _EASY_COLUMNS = 90, 28  # what a default size keeps to
 _LIMITS = MAX_POINTS, MAX_COLUMNS
 _MOST_GIVEN = 256  # points that are drawn unasked
 _SIDE = 8
-_WIDTHS = (3, 2, 1)  # for parameters that shape the inside, such as a window's
 
 Point = tuple[int, ...]
 Wishes = Mapping[str, Sequence[int]]  # values by parameter; the one in `lengths` has several
 
 
+class Ease(NamedTuple):
+    """What a default size keeps to."""
+
+    side: int
+    widths: tuple[int, ...]  # for parameters that shape the inside, such as a window's
+    points: int
+    columns: int
+
+
+_AS_TEXT = Ease(_SIDE, (3, 2, 1), 90, 28)
+
+
 def draw(domain: AnyDomain, wishes: Wishes) -> dict[str, Any]:
     """The size, its points in order, and their picture."""
     if isinstance(domain, PrefixDomain) and not wishes:
-        counts = (len(domain.spec.points) or _EASY_POINTS, *(2**n for n in range(8, -1, -1)))
+        counts = (len(domain.spec.points) or _AS_TEXT.points, *(2**n for n in range(8, -1, -1)))
         sizes = ((count,) for count in counts if count <= min(counts[0], _MOST_GIVEN))
         fitting = (s for s in sizes if domain.allows(s) and not _excess(domain, s, *_LIMITS))
         wishes = {"count": next(fitting)}
-    size = _choose_size(domain, wishes)
-    spec, named = domain.spec, _named(domain, size)
+    size = choose_size(domain, wishes, _AS_TEXT)
+    spec, named = domain.spec, by_name(domain, size)
     place = ", ".join(f"{name}={','.join(map(str, values))}" for name, values in named.items())
     title = f"{spec.name}{place and ' at '}{place}"
     remedy = "choose a smaller --size" if size else "draw a copy with smaller constants"
@@ -51,7 +61,7 @@ def draw(domain: AnyDomain, wishes: Wishes) -> dict[str, Any]:
     }
 
 
-def _layout(domain: AnyDomain) -> list[int]:
+def layout(domain: AnyDomain) -> list[int]:
     """The axes from the outermost to the one that runs across, which for a fractal is x."""
     axes = list(range(len(domain.coordinates)))
     if isinstance(domain, PrefixDomain):
@@ -68,7 +78,7 @@ def _excess(domain: AnyDomain, size: Size, most_points: int, most_columns: int) 
     if isinstance(domain, PrefixDomain) and size[0] > most_points:  # its box is from a listing
         return f"has {size[0]:,} points, and {most_points:,} can be drawn"
     box = domain.box(size) or [(0, 0)] * len(domain.coordinates)
-    *heights, columns = (box[axis][1] - box[axis][0] + 1 for axis in _layout(domain))
+    *heights, columns = (box[axis][1] - box[axis][0] + 1 for axis in layout(domain))
     if columns > most_columns:
         return f"is {columns:,} columns wide, and {most_columns} fit"
     if max(heights, default=0) > MAX_LINES:
@@ -80,7 +90,7 @@ def _excess(domain: AnyDomain, size: Size, most_points: int, most_columns: int) 
 
 def _grids(domain: AnyDomain, points: list[Point]) -> Iterator[str]:
     """One grid of indices for each value of all but the last two coordinates."""
-    axes, names = _layout(domain), point_fields(domain.spec)
+    axes, names = layout(domain), point_fields(domain.spec)
     *outer, across = (names[axis] for axis in axes)
     grids: dict[Point, dict[Point, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
     for index, point in enumerate(points):
@@ -107,7 +117,7 @@ def _grids(domain: AnyDomain, points: list[Point]) -> Iterator[str]:
             yield line(label, [row.get(column, ".") for column in columns], len(row))
 
 
-def _named(domain: AnyDomain, size: Size) -> dict[str, list[int]]:
+def by_name(domain: AnyDomain, size: Size) -> dict[str, list[int]]:
     spec = domain.spec
     named = {name: [value] for name, value in zip(spec.parameters, size, strict=False)}
     if spec.lengths:
@@ -115,12 +125,12 @@ def _named(domain: AnyDomain, size: Size) -> dict[str, list[int]]:
     return named
 
 
-def _flat(domain: AnyDomain, named: Wishes) -> Size:
+def as_size(domain: AnyDomain, named: Wishes) -> Size:
     spec = domain.spec
     return (*(named[name][0] for name in spec.parameters), *named.get(spec.lengths, ())[1:])
 
 
-def _choose_size(domain: AnyDomain, wishes: Wishes) -> Size:
+def choose_size(domain: AnyDomain, wishes: Wishes, ease: Ease) -> Size:
     """The largest that is easy to take in, with the wished values."""
     spec = domain.spec
     for name, values in wishes.items():
@@ -134,10 +144,10 @@ def _choose_size(domain: AnyDomain, wishes: Wishes) -> Size:
             raise BadInput("--size: is outside the geometry's range")
         return tuple(wishes["count"])
     allowed = []
-    for named in _candidates(domain, wishes):
-        if (size := _flat(domain, {**named, **wishes})) not in allowed and domain.allows(size):
+    for named in _candidates(domain, wishes, ease):
+        if (size := as_size(domain, {**named, **wishes})) not in allowed and domain.allows(size):
             allowed.append(size)
-            is_hard = _excess(domain, size, _EASY_POINTS, _EASY_COLUMNS)
+            is_hard = _excess(domain, size, ease.points, ease.columns)
             if wishes if is_hard else domain.count(size):
                 return size
     if not allowed:
@@ -146,17 +156,17 @@ def _choose_size(domain: AnyDomain, wishes: Wishes) -> Size:
     return min(allowed, key=lambda size: (not domain.box(size), sum(map(abs, size))))
 
 
-def _candidates(domain: AnyDomain, wishes: Wishes) -> Iterator[Wishes]:
+def _candidates(domain: AnyDomain, wishes: Wishes, ease: Ease) -> Iterator[Wishes]:
     spec = domain.spec
-    least = {name: values[0] for name, values in _named(domain, smallest_size(domain)).items()}
+    least = {name: values[0] for name, values in by_name(domain, smallest_size(domain)).items()}
 
     inner = _inner_parameters(domain, least)
     # A wished side serves for the other sides too, and a wished width needs room around it.
     wished = [max(values) * (2 if name in inner else 1) for name, values in wishes.items()]
-    for side in [max(_SIDE, *wished)] if wished else range(_SIDE, 0, -1):
+    for side in [max(ease.side, *wished)] if wished else range(ease.side, 0, -1):
         named = {name: [max(side, low)] for name, low in least.items()}
         named |= {
-            n: [max(min(w, side // 2), least[n])] for n, w in zip(inner, _WIDTHS, strict=False)
+            n: [max(min(w, side // 2), least[n])] for n, w in zip(inner, ease.widths, strict=False)
         }
         if spec.lengths:
             named[spec.lengths] = [
@@ -165,7 +175,7 @@ def _candidates(domain: AnyDomain, wishes: Wishes) -> Iterator[Wishes]:
         yield named
     # Those may all break `assume`.
     for size in sizes_near(domain, range(_SIDE if len(least) < 4 else 3)):
-        yield _named(domain, size)
+        yield by_name(domain, size)
 
 
 def _inner_parameters(domain: AnyDomain, least: dict[str, int]) -> list[str]:
@@ -173,7 +183,7 @@ def _inner_parameters(domain: AnyDomain, least: dict[str, int]) -> list[str]:
 
     def sides(small: str) -> list[int]:
         named = {name: [2 if name == small else max(_SIDE, low)] for name, low in least.items()}
-        box = domain.allows(size := _flat(domain, named)) and domain.box(size)
+        box = domain.allows(size := as_size(domain, named)) and domain.box(size)
         return [min(high - low, _SIDE - 3) for low, high in box or ()]
 
     whole = (sides(""), [_SIDE - 3] * len(domain.coordinates))

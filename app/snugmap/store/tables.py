@@ -44,6 +44,10 @@ class Base(DeclarativeBase):
 
 class MapRow(Base):
     __tablename__ = "maps"
+    # It covers a search, which then reads none of the large rows.
+    __table_args__ = (
+        Index("gallery", "serial", "withdrawn", "kind", "axes", "status", "proposer", "words"),
+    )
 
     serial: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
@@ -57,6 +61,12 @@ class MapRow(Base):
     pushed: Mapped[str | None] = mapped_column(deferred=True)  # see Candidate.pushed_header
     certificate: Mapped[bytes | None] = mapped_column(deferred=True)  # see Verdict.certificate
     targets: Mapped[list["TargetRow"]] = relationship()
+    # From `facts`: see gallery.listing.
+    kind: Mapped[str] = mapped_column(server_default="")
+    axes: Mapped[int] = mapped_column(server_default="0")
+    status: Mapped[str] = mapped_column(server_default="")
+    proposer: Mapped[str] = mapped_column(server_default="")
+    words: Mapped[str] = mapped_column(server_default="")
 
 
 class RunRow(Base):
@@ -113,6 +123,7 @@ class JobRow(Base):
         Index(
             "active_work", "work_key", unique=True, sqlite_where=_ACTIVE, postgresql_where=_ACTIVE
         ),
+        Index("latest_jobs", "solo", "created_at"),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)

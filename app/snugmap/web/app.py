@@ -18,6 +18,7 @@ from snugmap.jobs.queue import JobQueue
 from snugmap.run.devices import cores
 from snugmap.service import Service
 from snugmap.web import batches, builds, checks, drafts, jobs, maps, monitoring
+from snugmap.web.dashboard.site import install
 from snugmap.web.guard import Guard
 from snugmap.web.headers import HeaderReader
 from snugmap.web.schemas import Problem, answers
@@ -55,7 +56,9 @@ def create_app(service: Service, roles: Sequence[str], closing: Callable[[], boo
         yield
         await run_in_threadpool(queue.stop)
 
-    app = FastAPI(title="snugmap", version=__version__, lifespan=lifespan, redoc_url=None)
+    app = FastAPI(
+        title="snugmap", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
+    )
     app.state.service, app.state.queue, app.state.closing = service, queue, closing
     app.state.checks, app.state.inspections = checks.Line(), CapacityLimiter(2 * cores())
     app.state.headers = HeaderReader(service.maps)
@@ -67,4 +70,5 @@ def create_app(service: Service, roles: Sequence[str], closing: Callable[[], boo
     app.add_middleware(monitoring.Observer)
     for error in (SnugmapError, jobs.NotReady, HTTPException, RequestValidationError):
         app.add_exception_handler(error, _answer_problem)
+    install(app, service.settings)
     return app
