@@ -67,6 +67,12 @@ def test_tiles(name, tile, size):
     assert data["partial"] == [n for n, each in enumerate(tiles) if held.count(each) < 8]
 
 
+@pytest.mark.parametrize("text", ["[[0, 0], [1, 1]]", '"0";"0"\r1\t1 # (the last)', "(0 0) (1 1)"])
+def test_cells_as_typed(text):
+    fields = {"form": "fractal", "name": "line", "scale": "2", "text": text}
+    assert spec_of(fields).cells == ((0, 0), (1, 1))
+
+
 def test_a_models_function_is_drawn_beyond_the_given_points():
     code, names = find_code(replies.HILBERT), {"math": math}
     exec(code.text, names)

@@ -84,8 +84,10 @@ def _fixed(text: str) -> dict[str, int]:
 
 
 def _cells(text: str) -> list[list[int]]:
-    rows = re.findall(r"[\[(]([^\[\]()]+)[\])]", text) or text.split("\n")
-    cells = (re.sub(r"#.*", "", row).replace(",", " ").split() for row in rows)
+    """One a line, or each in brackets."""
+    text = re.sub(r'#[^\r\n]*|["\ufeff]', "", text)
+    rows = re.findall(r"[\[(]([^\[\]()]+)[\])]", text) or text.splitlines()
+    cells = (re.findall(r"[^\s,;]+", row) for row in rows)
     return [[_integer(offset, "cells") for offset in cell] for cell in cells if cell]
 
 
