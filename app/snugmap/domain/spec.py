@@ -93,7 +93,7 @@ class Spec:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -108,7 +108,7 @@ def _read(path: Path) -> bytes:
 
 
 def load_spec(path: Path) -> Spec:
-    with _naming(path):
+    with naming(path):
         return spec_of_file(path, _read(path), path.parent)
 
 
@@ -129,6 +129,10 @@ def parse_spec(data: bytes, folder: Path | None = None) -> Spec:
     most = MAX_POINT_BYTES if re.search(rb"""points["']?\s*[:=]\s*\[""", data) else MAX_BYTES
     if len(data) > most:
         raise TooLarge(f"a spec may have at most {most:,} bytes")
+    return read_spec(decoded(data), folder)
+
+
+def decoded(data: bytes) -> object:
     try:
         text = _as_typed(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -141,14 +145,12 @@ def parse_spec(data: bytes, folder: Path | None = None) -> Spec:
     is_json = re.match(r'\s*(\{|/\*|\[\s*[\[{"\d\]])', uncommented)
     try:
         if is_json:  # not strict, so that pasted code may keep its line breaks and tabs
-            document = json.loads(text, object_pairs_hook=unique_keys, strict=False)
-        else:
-            document = tomllib.loads(text)
+            return json.loads(text, object_pairs_hook=unique_keys, strict=False)
+        return tomllib.loads(text)
     except ValueError as error:
         raise BadInput(f"not valid {'JSON' if is_json else 'TOML'}: {error}") from error
     except RecursionError as error:
         raise BadInput("the spec is nested too deeply") from error
-    return read_spec(document, folder)
 
 
 def _as_typed(text: str) -> str:
@@ -270,7 +272,7 @@ def _read_sequence(name: str, form: str, keys: dict[str, Any], folder: Path | No
             "points: must be a list; only a spec file on the command line may name a file"
         )
     path = folder / as_string(keys["points"], "points")
-    with _naming(path):
+    with naming(path):
         return _of_file(name, _read(path))
 
 

@@ -1,0 +1,1 @@
+"""From a formula over a geometry to a whole kernel."""

@@ -1,0 +1,1 @@
+"""Writes a scheduled formula as source."""
