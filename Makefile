@@ -3,7 +3,7 @@ PORT ?= 8765
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint bench speed service survey gpu gpu-bundles
+.PHONY: run test lint bench speed service formulas survey gpu gpu-bundles
 
 run: .venv/model.installed
 	@sh scripts/run.sh $(BIN)/snugmap $(PORT)
@@ -29,6 +29,9 @@ speed: gpu-bundles
 
 service: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/service.py $(ARGS)
+
+formulas: .venv/test.installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/formulas.py $(ARGS)
 
 survey: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/survey.py $(SPECS) $(ARGS)

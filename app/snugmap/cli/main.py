@@ -7,7 +7,18 @@ import typer
 from typer import Option
 
 from snugmap import __version__
-from snugmap.cli import batch, check, describe, evaluate, maps, measure, servers, specs, sync
+from snugmap.cli import (
+    batch,
+    check,
+    describe,
+    evaluate,
+    kernel,
+    maps,
+    measure,
+    servers,
+    specs,
+    sync,
+)
 from snugmap.cli.output import say
 from snugmap.errors import SnugmapError
 
@@ -15,6 +26,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.add_typer(maps.commands)
 app.add_typer(batch.commands)
 app.add_typer(sync.commands)
+app.add_typer(kernel.commands)
 app.add_typer(check.commands)
 app.add_typer(specs.commands)
 app.add_typer(measure.commands)

@@ -11,7 +11,8 @@ from typer import Option
 from snugmap.bench.workloads import WORKLOADS
 from snugmap.cli.common import AsJson, open_service
 from snugmap.cli.output import say, show
-from snugmap.cli.specs import MoreSizes, Sizes, SpecArgument, read_sizes, spec_from
+from snugmap.cli.specs import MoreSizes, Sizes, SpecArgument, spec_from
+from snugmap.domain.sizes import read_sizes
 from snugmap.errors import BadInput, NoMap
 from snugmap.request import Request
 from snugmap.store.record import Record

@@ -31,7 +31,7 @@ def show(text: str) -> None:
         raise Unavailable(f"standard output: {error.strerror}") from error
 
 
-def _energy(figure: Record) -> str:
+def energy_text(figure: Record) -> str:
     if figure["joules"] is None:
         return f"not metered, as {figure['basis']}"
     return f"{figure['joules']:.3g} J ({figure['method']})"
@@ -82,11 +82,11 @@ def report(record: Record, as_json: bool) -> None:
     if undecided := record["proof"].get("undecided"):
         say(f"  undecided   {undecided}; --refresh tries the proof again")
     say(f"  enumerated  {run['indices']:,} indices on {place}")
-    say(f"  inference   {_energy(energy['inference'])}")
+    say(f"  inference   {energy_text(energy['inference'])}")
     launch = (
         f" for {energy['execution']['points']:,} points" if energy["execution"]["points"] else ""
     )
-    say(f"  execution   {_energy(energy['execution'])}{launch}")
+    say(f"  execution   {energy_text(energy['execution'])}{launch}")
 
 
 def check_target(option: str, path: Path, spec: Path) -> None:

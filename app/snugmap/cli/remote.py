@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
@@ -14,6 +14,9 @@ from snugmap.errors import BY_KIND, BadInput, Cancelled, SnugmapError, Unavailab
 from snugmap.request import Request
 from snugmap.settings import is_loopback
 from snugmap.store.record import ACTIVE, Record
+
+if TYPE_CHECKING:
+    from snugmap.kernel.request import KernelRequest
 
 _RESTART_SECONDS = 60
 
@@ -99,6 +102,26 @@ def derive_remotely(
         return record, [_checked(answer).text for answer in answers]
 
 
+def kernel_remotely(
+    url: str, token: str, request: "KernelRequest", lang: str
+) -> tuple[Record, str]:
+    from snugmap.tune.cards import CARDS
+
+    names = {card: name for name, card in CARDS.items()} | {None: "cpu"}
+    if request.card not in names:
+        raise BadInput(f"--device: a server knows only {', '.join(names.values())}")
+    size = " ".join(f"{name}={','.join(map(str, values))}" for name, values in request.size.items())
+    query: dict[str, Any] = {"device": names[request.card], "size": size, "bits": request.bits}
+    query |= {"tile": tile_text(request.tile), "refresh": request.refresh, "wait": 0}
+    query |= {"require": "gpu"} if request.require_gpu else {}
+    with connected(url, token) as client:
+        answer = _checked(client.post("/v1/kernels", params=query, json=request.spec.document()))
+        record = answer.json()
+        record = _follow(client, record, "kernel") if answer.status_code == 202 else record
+        source = client.get(f"/v1/kernels/{record['id']}/source?lang={lang}", timeout=600)
+        return record, _checked(source).text
+
+
 def describe_remotely(url: str, token: str, words: str) -> Record:
     with connected(url, token) as client:
         say("asking the server's model for a spec")
@@ -108,7 +131,7 @@ def describe_remotely(url: str, token: str, words: str) -> Record:
         return {"spec": draft["spec"], **draft}  # what has no spec is from no snugmap server
 
 
-def _follow(client: httpx.Client, job: Record) -> Record:
+def _follow(client: httpx.Client, job: Record, made: str = "map") -> Record:
     stage = None
     while job["state"] in ACTIVE:
         if job["stage"] != stage:
@@ -117,5 +140,5 @@ def _follow(client: httpx.Client, job: Record) -> Record:
         job = fetch(client, f"/v1/jobs/{job['id']}").json()
     if job["state"] != "succeeded":
         raise _problem(job["error"]) if job["error"] else Cancelled("the job was cancelled")
-    record: Record = _checked(client.get(f"/v1/maps/{job['map_id']}")).json()
+    record: Record = _checked(client.get(f"/v1/{made}s/{job[f'{made}_id']}")).json()
     return record | {"cached": False}

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +11,7 @@ from typer import Argument, Option
 from snugmap.cli.common import AsJson
 from snugmap.cli.output import law_lines, reading_of, say, show
 from snugmap.domain.catalogue import catalogue_files, near_misses
+from snugmap.domain.sizes import read_sizes
 from snugmap.domain.spec import Spec, load_spec
 from snugmap.errors import BadInput
 
@@ -72,16 +72,3 @@ def show_geometry(
     title, _, grids = drawing["picture"].partition("\n")
     meaning = [reading_of(drawing["spec"])] if "where" in drawing["spec"] else law_lines(drawing)
     show("\n".join([title, *meaning, grids]))
-
-
-def read_sizes(size: list[str] | None, more: list[str] | None) -> dict[str, list[int]]:
-    words = [*(size or ()), *(more or ())]
-    wishes = {}
-    for part in filter(None, re.split(r"[\s,]+(?=\w+\s*=)", " ".join(words).strip())):
-        found = re.fullmatch(r"(\w+)\s*=\s*(-?\d{1,18}(?:\s*,\s*-?\d{1,18}){0,999})", part)
-        if not found:
-            raise BadInput(f"--size: {part[:80]!r} must be a name and an integer, as in n=8")
-        if found[1] in wishes:
-            raise BadInput(f"--size: {found[1][:64]} is given twice")
-        wishes[found[1]] = list(map(int, found[2].split(",")))
-    return wishes

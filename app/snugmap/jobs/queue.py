@@ -13,6 +13,7 @@ from snugmap.errors import BadInput, TooLarge, Unavailable
 from snugmap.jobs.crew import Crew
 from snugmap.jobs.engine import Engine
 from snugmap.jobs.runner import Runner
+from snugmap.kernel.request import KernelRequest
 from snugmap.logs import log
 from snugmap.request import MAX_BATCH, Request
 from snugmap.service import Service
@@ -24,7 +25,7 @@ from snugmap.verifier import has_gpu
 
 ROLES = ("model", "proof", "gpu")
 
-_JOB_FIELDS = ("id", "state", "stage", "map_id", "error")
+_JOB_FIELDS = ("id", "state", "stage", "map_id", "kernel_id", "error")
 
 
 def possible_roles(service: Service) -> list[str]:
@@ -94,6 +95,11 @@ class JobQueue:
 
     def derive(self, request: Request) -> str:
         return self._submit(self._work(request))
+
+    def build_kernel(self, request: KernelRequest) -> str:
+        role = self._gpu_role() if request.require_gpu else "proof"
+        work_key = f"kernel {request.key()} {request.refresh}"
+        return self._submit(Work(work_key, role, {"kernel": request.document()}))
 
     def verify_on_gpu(self, map_id: str) -> str:
         return self._submit(Work(map_id, self._gpu_role(), map_id=map_id))

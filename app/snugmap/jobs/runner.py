@@ -10,6 +10,8 @@ from threading import Event
 from typing import Any
 
 from snugmap.errors import Cancelled, Crashed, DatabaseDown, ModelDown, SnugmapError
+from snugmap.kernel.request import KernelRequest
+from snugmap.kernels import Kernels
 from snugmap.logs import log
 from snugmap.request import Request
 from snugmap.service import Service
@@ -61,11 +63,12 @@ class Runner:
         outcome: dict[str, Any]
         try:
             record = self._persevere(job, self._progress(job.id))
-            needs_gpu = job.request and job.request["require_gpu"]
+            needs_gpu = job.request and job.request.get("require_gpu")
             if needs_gpu and record["enumeration"]["backend"] != "gpu":
                 self._jobs.pass_on(job.id, self._worker, "gpu", record["id"])
                 return
-            outcome = {"state": "succeeded", "map_id": record["id"]}
+            made = "kernel_id" if "kernel" in (job.request or {}) else "map_id"
+            outcome = {"state": "succeeded", made: record["id"]}
         except DatabaseDown:
             raise
         except SnugmapError as error:
@@ -129,6 +132,8 @@ class Runner:
     def _work(self, job: JobRow, progress: Progress) -> Record:
         if job.map_id or not job.request:
             return self._service.verify(job.map_id or "", progress, True, True)
+        if kernel := job.request.get("kernel"):
+            return Kernels(self._service).build(KernelRequest.from_document(kernel), progress)[0]
         request = Request.from_document(job.request)
         if self._gpu_is_elsewhere():  # that worker takes over afterwards
             request = replace(request, require_gpu=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from snugmap.domain import sets
 from snugmap.domain.affine import AffineDomain, counter
@@ -13,23 +12,17 @@ from snugmap.errors import BadInput
 from snugmap.kernel import explain
 from snugmap.kernel.arrange import Arrangement, Demands
 from snugmap.kernel.bounds import Geometry, coordinate_ranges, geometry_of, require_in_bounds
-from snugmap.kernel.emit.source import Body, write_body
+from snugmap.kernel.emit.dialects import Design
+from snugmap.kernel.emit.source import write_body
 from snugmap.kernel.formula import Formula
 from snugmap.kernel.passes import Passes, plan_passes
 from snugmap.kernel.reader import read_formula
+from snugmap.kernel.request import KernelRequest
 from snugmap.kernel.spec import KernelSpec
 from snugmap.kernel.tuning import choose
-from snugmap.tune.cards import Card
 
 _TYPICAL = 8192  # of a parameter that the user has not given
 _THIN = 0.2  # with fewer of the tiles' cells being points, a thread a point is better
-
-
-@dataclass(frozen=True)
-class Wishes:
-    card: Card | None  # None: a CPU
-    size: Mapping[str, Sequence[int]]
-    tile: Tile = ()
 
 
 @dataclass(frozen=True)
@@ -41,16 +34,6 @@ class Schedule:
     arrangements: Sequence[Arrangement]
     notes: list[str]  # on the tiles
     size: Size
-
-
-@dataclass(frozen=True)
-class Design:
-    """It can leave the process that made it."""
-
-    geometry: Spec
-    tile: Tile
-    body: Body
-    facts: dict[str, Any]
 
 
 def checked_formula(spec: KernelSpec, plain: Spec) -> tuple[Formula, Geometry]:
@@ -97,8 +80,8 @@ def _why_no_tiles(formula: Formula, domain: Geometry) -> str:
     return ""
 
 
-def schedule(spec: KernelSpec, plain: Spec, wishes: Wishes) -> Schedule:
-    formula, domain = checked_formula(spec, plain)
+def schedule(wishes: KernelRequest, plain: Spec) -> Schedule:
+    formula, domain = checked_formula(wishes.spec, plain)
     size, contiguous = _typical_size(domain, wishes.size), _contiguous(domain)
     lanes = 1 if contiguous is None else contiguous
     if not (reason := _why_no_tiles(formula, domain)):
@@ -132,8 +115,8 @@ def _ends_heavier(domain: Geometry, size: Size) -> Iterator[bool]:
             yield 2 * counter(upper, 0)([]) > domain.count(size)
 
 
-def design(spec: KernelSpec, plain: Spec, wishes: Wishes) -> Design:
-    found = schedule(spec, plain, wishes)
+def design(wishes: KernelRequest, plain: Spec) -> Design:
+    found = schedule(wishes, plain)
     domain, passes = found.domain, found.passes
     backwards = list(_ends_heavier(domain, found.size)) if found.tile else []
     ranges = coordinate_ranges(found.formula, domain)

@@ -145,7 +145,8 @@ def layout_lines(arrangements: Sequence[Arrangement]) -> list[str]:
         )
         lines.append(f"  From thread and value to cell: {each['thread_value']['text']}")
         lines += [
-            f"  {t['name']}: {t['text']}; written {t['fill_bytes']} and read {t['read_bytes']} bytes "
+            f"  {t['name']}: {t['text']}; written {t['fill_bytes']} "
+            f"and read {t['read_bytes']} bytes "
             f"at a time, with {t['conflicts']} bank conflicts in {t['accesses']:,} accesses"
             for t in each["shared"]
         ]

@@ -114,7 +114,7 @@ def complement(layout: Layout, size: int) -> Layout:
 
 def inverse(layout: Layout) -> Layout:
     """Of a layout that gives each offset below its size once."""
-    if complement(layout, layout.size).size > 1 or layout.cosize != layout.size:
+    if layout.cosize != layout.size or complement(layout, layout.size).size > 1:
         raise ValueError(f"{layout} has no inverse")
     steps = (math.prod(layout.shape[:n]) for n in range(len(layout.shape)))
     ordered = sorted(zip(layout.stride, layout.shape, steps, strict=True))

@@ -15,11 +15,23 @@ from snugmap.kernel.nodes import FUNCTIONS, Node, Reduction
 Tensor = Any  # an array that broadcasts: the last axis is the point, and those before it are dense
 
 _MEANING: dict[str, Callable[..., Tensor]] = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "over": np.true_divide,
-    "div": np.floor_divide, "mod": np.mod, "pow": np.power, "abs": np.abs,
-    "min": np.minimum, "max": np.maximum, "select": np.where,
-    "lt": np.less, "le": np.less_equal, "eq": np.equal,
-    "and": np.logical_and, "or": np.logical_or, "not": np.logical_not,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "over": np.true_divide,
+    "div": np.floor_divide,
+    "mod": np.mod,
+    "pow": np.power,
+    "abs": np.abs,
+    "min": np.minimum,
+    "max": np.maximum,
+    "select": np.where,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
     **{name: getattr(np, name) for name in FUNCTIONS if name not in ("rsqrt", "erf")},
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf, otypes=[float]),
@@ -71,7 +83,9 @@ class Reference:
         shaken: np.random.Generator | None = None,
     ) -> None:
         self.formula, self.points, self._shaken = formula, points, shaken
-        self.given: dict[str, Tensor] = dict(zip(formula.geometry.parameters, size, strict=True)) | dict(inputs)
+        self.given: dict[str, Tensor] = dict(
+            zip(formula.geometry.parameters, size, strict=True)
+        ) | dict(inputs)
         if formula.geometry.cells:
             self.given["side"] = formula.geometry.scale ** size[0]
         self._type = np.finfo(np.float32 if formula.real == "f32" else np.float64)

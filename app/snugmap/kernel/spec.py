@@ -11,6 +11,7 @@ from snugmap.domain.spec_lists import spec_of_value
 from snugmap.errors import BadInput, TooLarge
 
 MAX_ARRAYS, MAX_AXES, MAX_EXTENT, MAX_FORMULA = 24, 8, 65_536, 8192
+MAX_KERNEL_BYTES = 2 * MAX_BYTES
 
 _KEYS = ("name", "description", "geometry", "axes", "inputs", "outputs", "formula")
 
@@ -32,13 +33,13 @@ class KernelSpec:
 
 def load_kernel(path: Path) -> KernelSpec:
     with naming(path), path.open("rb") as file:
-        return parse_kernel(file.read(2 * MAX_BYTES + 1), path.parent)
+        return parse_kernel(file.read(MAX_KERNEL_BYTES + 1), path.parent)
 
 
 def parse_kernel(data: bytes, folder: Path | None = None) -> KernelSpec:
     """JSON or TOML. The geometry may name a file only if there is a folder to look in."""
-    if len(data) > 2 * MAX_BYTES:
-        raise TooLarge(f"a kernel's spec may have at most {2 * MAX_BYTES:,} bytes")
+    if len(data) > MAX_KERNEL_BYTES:
+        raise TooLarge(f"a kernel's spec may have at most {MAX_KERNEL_BYTES:,} bytes")
     return read_kernel(decoded(data), folder)
 
 

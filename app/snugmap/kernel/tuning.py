@@ -17,12 +17,13 @@ from snugmap.tune.cards import Card
 from snugmap.tune.space import WARP, resident_blocks
 
 _SIDES, _BLOCKS = (8, 16, 32, 64, 128), (64, 128, 256)
-_CPU_BLOCKING = Blocking((128, 64), (1, 1))
+_CPU_BLOCKING = Blocking((128, 32), (1, 1))
 _COSTS = {"over": 8, "pow": 40, "place": 8, "div": 4, "mod": 4, "old": 0, "real": 1, "fold": 0}
 _COSTS |= {"sqrt": 8, "rsqrt": 4, "exp": 8, "exp2": 4, "log": 20, "log2": 20}
 _COSTS |= dict.fromkeys(("sin", "cos", "tanh", "erf"), 24)
 _SHARED_READ, _BARRIER, _ATOMIC, _TILE_START = 4, 30, 20, 40  # in issue slots
-_BASE_REGISTERS, _MOST_REGISTERS, _MOST_CELLS = 40, 216, 32
+_BASE_REGISTERS, _MOST_REGISTERS, _MOST_CELLS = 40, 232, 32
+_SHORT = 8
 _MOST_UNROLLED = 4096  # operations, so that a tile's code stays in the instruction cache
 _HIDING_WARPS = 12  # on a processor, with which latency is taken to be hidden
 _SHARED_A_PROCESSOR, _LANES = 160 * 1024, 128
@@ -55,6 +56,7 @@ class _Model:
         kept = (n for n in demands.nodes if n.op == "fold" or (uses[n] > 1 and n.args))
         # A short dense loop is unrolled, and what it shares then stays in registers.
         self.live = 1 + sum(min(4, self._repeats(n)) for n in kept if all(self._sides(n)))
+        self.has_loops = any(self._repeats(each) > _SHORT for each in demands.nodes)
 
     def _sides(self, each: Node) -> tuple[bool, ...]:
         return tuple(coordinate in each.free for coordinate in self.demands.coordinates)
@@ -68,7 +70,9 @@ class _Model:
             min(4, o.depth) * blocking.cells[o.side] for o in {*self.demands.operands.values()}
         )
         held = self.words[0] * rows + self.words[1] * columns
-        return _BASE_REGISTERS + held + self.double * (self.live * rows * columns + fragments // 2)
+        # With no long loop, a compiler takes a thread's cells a few at a time.
+        together = rows * columns if self.has_loops else min(_SHORT, rows * columns)
+        return _BASE_REGISTERS + held + self.double * (self.live * together + fragments // 2)
 
     def shared(self, blocking: Blocking) -> int:
         panels = sum(
@@ -112,7 +116,8 @@ class _Model:
                 slots += 6 * math.ceil(operand.depth * blocking.tile[1] / blocking.count / wide)
         slots += _BARRIER * (2 * any(o.side for o in staged) + bool(demands.columns))
         slots += self.words[1] * (
-            2 * columns * _SHARED_READ + _ATOMIC * blocking.tile[1] / blocking.count
+            (columns + blocking.threads[0]) * _SHARED_READ
+            + _ATOMIC  # all wait for those who add up
         )
         lanes = min(WARP, blocking.threads[demands.lanes])
         # A short or unaligned stretch of a row wastes parts of 32-byte sectors.

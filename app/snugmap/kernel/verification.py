@@ -11,12 +11,12 @@ from snugmap.domain.build import Size, smallest_size
 from snugmap.domain.fractal import FractalDomain
 from snugmap.domain.tiling import Tile
 from snugmap.errors import NoMap, Undecided
-from snugmap.run.bundle import volume
 from snugmap.kernel import nodes
 from snugmap.kernel.bounds import Geometry
 from snugmap.kernel.formula import Formula
 from snugmap.kernel.opencl import NUMPY_TYPES, POISON
 from snugmap.kernel.reference import Reference, Tensor, points_of
+from snugmap.run.bundle import volume
 
 Arrays = dict[str, Tensor]
 Run = Callable[[Size, Arrays], Arrays]  # given the inputs and the outputs' first contents
@@ -43,7 +43,7 @@ def is_small(formula: Formula, domain: Geometry, size: Size, points: int, cells:
 
 
 def awkward_sizes(formula: Formula, domain: Geometry, tile: Tile) -> list[Size]:
-    """The largest that are quick, none a multiple of the tile; lopsided ones; tiny ones; no points."""
+    """The largest that are quick, at ragged sizes; lopsided ones; tiny ones; and empty ones."""
 
     def is_quick(size: Size) -> bool:
         small = is_small(formula, domain, size, _MOST_POINTS, _MOST_CELLS)
@@ -188,7 +188,7 @@ def verify(formula: Formula, domain: Geometry, tile: Tile, run: Run) -> dict[str
 def _compared(
     name: str, got: Tensor, wanted: Tensor, allowed: Tensor, place: str
 ) -> tuple[float, Tensor]:
-    """The largest share of its tolerance that a cell took, and the cells whose tolerance is tight."""
+    """The largest share of its tolerance that a cell took, and the cells with a tight one."""
     if got.dtype.kind != "f":
         wanted = wanted.astype(got.dtype)
     same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))

@@ -18,11 +18,11 @@ _POLL_SECONDS, _MAX_POLLS = 0.01, 30
 _MAX_LAUNCHES = 200_000
 
 
-def _meter(device: Device) -> Meter:
+def _meter(device: Device | None) -> Meter:
     return gpu_meter(device.bus_id) if isinstance(device, Gpu) else cpu_meter()
 
 
-def _watts(device: Device, busy: Callable[[float], object]) -> Energy:
+def _watts(device: Device | None, busy: Callable[[float], object]) -> Energy:
     """The energy of one second of `busy`. NVML's window opens and closes as its counter moves."""
     meter = _meter(device)
 
@@ -47,7 +47,7 @@ def idle_watts(device: Device) -> float | None:
     return None if second.method == "estimated" else second.joules
 
 
-def sustained(launch: Launch, device: Device) -> Energy:
+def sustained(launch: Launch, device: Device | None) -> Energy:
     """Of one launch among many: the mean power while they run, times the time of one."""
     launch(1)
     once = max(launch(1), 1e-6)

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-REVISION = "0005"
+REVISION = "0006"
 ACTIVE = ("queued", "running")  # the states of a job that has not ended
 STATES = (*ACTIVE, "succeeded", "failed", "cancelled")
 

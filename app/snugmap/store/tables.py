@@ -95,6 +95,17 @@ class BenchmarkRow(Base):
     results: Mapped[dict[str, Any]]
 
 
+class KernelRow(Base):
+    __tablename__ = "kernels"
+
+    serial: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    request_key: Mapped[str | None] = mapped_column(unique=True)  # None once it is superseded
+    map_id: Mapped[str] = mapped_column(ForeignKey("maps.id"))
+    facts: Mapped[dict[str, Any]]
+    sources: Mapped[dict[str, Any]]  # by language
+
+
 class AttemptRow(Base):
     __tablename__ = "attempts"
 
@@ -134,6 +145,7 @@ class JobRow(Base):
     # Set in an active job, it means that only the run on a GPU is left to do.
     map_id: Mapped[str | None] = mapped_column(ForeignKey("maps.id"))
     error: Mapped[dict[str, Any] | None]
+    kernel_id: Mapped[str | None]
     role: Mapped[str] = mapped_column(server_default="proof")  # of the workers that may take it
     turn: Mapped[int] = mapped_column(server_default="0")  # how often it has been queued again
     solo: Mapped[bool] = mapped_column(server_default=true())  # wanted not only by batches

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from snugmap.errors import Busy, SnugmapError
 from snugmap.web.context import service_of
 from snugmap.web.jobs import MAY_WAIT, NotReady
-from snugmap.web.maps import _SPEC_BODY, derive_map
+from snugmap.web.maps import SPEC_BODY, derive_map
 from snugmap.web.schemas import Options, Problem
 
 routes = APIRouter(tags=["builds"])
@@ -28,7 +28,7 @@ class Outcome(BaseModel):
     error: Problem | None = None
 
 
-@routes.post("/maps/source", response_class=PlainTextResponse, openapi_extra=_SPEC_BODY)
+@routes.post("/maps/source", response_class=PlainTextResponse, openapi_extra=SPEC_BODY)
 async def derive_source(call: Call, options: Annotated[SourceOptions, Query()]) -> Response:
     """Gives a spec's source. Nothing else has a status of success: it is 429 until it is ready."""
     try:
@@ -41,7 +41,7 @@ async def derive_source(call: Call, options: Annotated[SourceOptions, Query()]) 
     return PlainTextResponse(source, headers=headers | {"X-Content-Type-Options": "nosniff"})
 
 
-@routes.put("/builds", responses=MAY_WAIT, openapi_extra=_SPEC_BODY)
+@routes.put("/builds", responses=MAY_WAIT, openapi_extra=SPEC_BODY)
 async def derive_for_cmake(call: Call, options: Annotated[Options, Query()]) -> Outcome:
     """As `POST /v1/maps`, for CMake, which cannot POST or read the body of a failure."""
     try:

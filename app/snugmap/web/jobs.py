@@ -21,8 +21,8 @@ class NotReady(Exception):
         self.job = job
 
 
-async def outcome(call: Call, job_id: str, wait: float) -> Record:
-    """The job's map. Raises its error, or NotReady."""
+async def succeeded(call: Call, job_id: str, wait: float) -> Record:
+    """The job. Raises its error, or NotReady."""
     queue = queue_of(call)
     job = await polled(call, lambda: queue.get(job_id), lambda j: j["state"] not in ACTIVE, wait)
     if job["state"] in ACTIVE:
@@ -31,6 +31,12 @@ async def outcome(call: Call, job_id: str, wait: float) -> Record:
         raise BY_KIND[job["error"]["kind"]](job["error"]["detail"])
     if job["state"] == "cancelled":
         raise Cancelled("the job was cancelled")
+    return job
+
+
+async def outcome(call: Call, job_id: str, wait: float) -> Record:
+    """The job's map."""
+    job = await succeeded(call, job_id, wait)
     return await looked_up(call, service_of(call).maps.get, job["map_id"])
 
 

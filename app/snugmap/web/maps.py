@@ -15,16 +15,17 @@ from snugmap.web.context import inspecting, looked_up, queue_of, service_of
 from snugmap.web.jobs import MAX_ATTEMPTS, MAY_WAIT, outcome
 from snugmap.web.schemas import EXAMPLE, Demand, Options, Page, Paging, SourceQuery
 
-_SPEC_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/json": {"schema": {"type": "object"}, "example": EXAMPLE},
-            "application/toml": {"schema": {"type": "string"}},
-        },
-    }
-}
 
+def spec_body(example: Record) -> Record:
+    """What OpenAPI says of a body in JSON or TOML."""
+    content = {
+        "application/json": {"schema": {"type": "object"}, "example": example},
+        "application/toml": {"schema": {"type": "string"}},
+    }
+    return {"requestBody": {"required": True, "content": content}}
+
+
+SPEC_BODY = spec_body(EXAMPLE)
 
 routes = APIRouter(tags=["maps"])
 
@@ -37,7 +38,7 @@ async def _demanded(call: Call, map_id: str, demand: Demand) -> Record:
     return record
 
 
-@routes.post("/maps", responses=MAY_WAIT, openapi_extra=_SPEC_BODY)
+@routes.post("/maps", responses=MAY_WAIT, openapi_extra=SPEC_BODY)
 async def derive_map(call: Call, options: Annotated[Options, Query()]) -> Record:
     """Gives the map of a spec, from the cache or from a new derivation."""
     request = options.request(parse_spec(await read_body(call, MAX_POINT_BYTES)))
@@ -64,7 +65,7 @@ async def get_map(call: Call, map_id: str, demand: Annotated[Demand, Query()]) -
     return await _demanded(call, map_id, demand)
 
 
-def _immutable(call: Call, tag: str, text: str) -> Response:
+def immutable(call: Call, tag: str, text: str) -> Response:
     headers = {"ETag": f'"{tag}"', "Cache-Control": "no-cache", "X-Content-Type-Options": "nosniff"}
     known = [t.strip().removeprefix("W/") for t in call.headers.get("if-none-match", "").split(",")]
     if headers["ETag"] in known or "*" in known:
@@ -78,15 +79,15 @@ async def get_source(call: Call, map_id: str, query: Annotated[SourceQuery, Quer
     if query.require:
         await _demanded(call, map_id, query)
     if query.lang == "c":
-        return _immutable(call, map_id, await call.app.state.headers.read(map_id))
+        return immutable(call, map_id, await call.app.state.headers.read(map_id))
     source = await run_in_threadpool(service_of(call).source, map_id, query.lang)
-    return _immutable(call, f"{map_id}-{query.lang}", source)
+    return immutable(call, f"{map_id}-{query.lang}", source)
 
 
 @routes.get("/maps/{map_id}/kernel", response_class=PlainTextResponse)
 def get_kernel(call: Call, map_id: str) -> Response:
     """The header, followed by the kernel whose execution was measured."""
-    return _immutable(
+    return immutable(
         call, f"{map_id}-kernel", service_of(call).maps.source(map_id, with_kernel=True)
     )
 
@@ -94,7 +95,7 @@ def get_kernel(call: Call, map_id: str) -> Response:
 @routes.get("/maps/{map_id}/certificate", response_class=PlainTextResponse)
 def get_certificate(call: Call, map_id: str) -> Response:
     """The proof's queries, as SMT-LIB."""
-    return _immutable(call, f"{map_id}-certificate", service_of(call).maps.certificate(map_id))
+    return immutable(call, f"{map_id}-certificate", service_of(call).maps.certificate(map_id))
 
 
 @routes.get("/maps/{map_id}/benchmarks")

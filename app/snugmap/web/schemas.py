@@ -7,11 +7,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from snugmap.budget import Budget
 from snugmap.check import SECONDS
+from snugmap.domain.sizes import read_sizes
 from snugmap.domain.spec import Spec
 from snugmap.domain.spec_lists import Entry
 from snugmap.domain.tiling import read_tile
 from snugmap.errors import BadInput
+from snugmap.kernel.request import KernelRequest
+from snugmap.kernel.spec import KernelSpec
 from snugmap.request import MAX_BATCH, Request
+from snugmap.tune.cards import CARDS
 
 EXAMPLE = {"name": "triangle", "vars": ["i", "j"], "params": ["n"], "where": "0 <= j <= i < n"}
 
@@ -76,6 +80,24 @@ class CheckOptions(Strict):
     seconds: float = Field(SECONDS, ge=1, le=600, description="About how long to search and prove.")
 
 
+class KernelOptions(Demand):
+    device: Literal["h100", "h200", "a100", "rtx4090", "cpu"] = Field(
+        "h100", description="To tune for."
+    )
+    size: str = Field("", description="To tune for, as in n=8192 w=512.")
+    tile: str = Field("", description="In place of the tuner's, as in 64x32.")
+    bits: Literal["32", "64"] = "64"
+    refresh: bool = Field(False, description="Build again, whatever the cache holds.")
+
+    def request(self, spec: KernelSpec) -> KernelRequest:
+        wishes = (CARDS.get(self.device), read_sizes([self.size], None), read_tile(self.tile))
+        return KernelRequest(spec, *wishes, int(self.bits), bool(self.require), self.refresh)
+
+
+class KernelSourceQuery(Strict):
+    lang: Literal["cuda", "cupy", "opencl", "triton"] = "cuda"
+
+
 class SourceQuery(Demand):
     lang: Literal["c", "python", "triton"] = "c"
 
@@ -101,6 +123,7 @@ class Job(BaseModel):
     state: State
     stage: str | None
     map_id: str | None
+    kernel_id: str | None
     error: Problem | None
 
 

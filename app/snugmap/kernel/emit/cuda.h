@@ -1,9 +1,9 @@
 #ifndef SNUGMAP_DIALECT
 #define SNUGMAP_DIALECT
 #ifdef __CUDACC_RTC__
-#define SNUGMAP_STEP(name, threads) extern "C" __global__ void __launch_bounds__(threads) name
+#define SNUGMAP_STEP(name, threads) extern "C" __global__ void __launch_bounds__(threads, 1) name
 #else
-#define SNUGMAP_STEP(name, threads) static __global__ __attribute__((unused)) void __launch_bounds__(threads) name
+#define SNUGMAP_STEP(name, threads) static __global__ __attribute__((unused)) void __launch_bounds__(threads, 1) name
 #endif
 #define SNUGMAP_PLAN(type) const type plan
 #define SNUGMAP_TAKE_PLAN(type)

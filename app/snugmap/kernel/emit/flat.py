@@ -25,7 +25,10 @@ def _striding(end: str, block: str = "SNUGMAP_BLOCK", blocks: str = "SNUGMAP_BLO
 
 def declared_totals(program: Program, reduction: Reduction, cells: int | None = None) -> str:
     lengths = [*[cells] * bool(cells), *(axis.extent for axis in program.passes.held(reduction))]
-    return f"{program.type(reduction.node)} {program.totals[reduction]}{''.join(f'[{n}]' for n in lengths)};"
+    return (
+        f"{program.type(reduction.node)} "
+        f"{program.totals[reduction]}{''.join(f'[{n}]' for n in lengths)};"
+    )
 
 
 def total_of(program: Program, reduction: Reduction, cell: str = "", name: str = "") -> str:
@@ -135,7 +138,7 @@ def workspace_cells(program: Program, reduction: Reduction) -> str:
 
 
 def clearing(program: Program, shared: Sequence[Reduction], name: str) -> Iterator[Step]:
-    """For totals that several blocks add to, and the cells of a dense output that are not points."""
+    """For totals that several blocks add to, and a dense output's cells that are not points."""
     fills = [
         (
             workspace_cells(program, each),

@@ -75,7 +75,8 @@ class Panels:
 
     def declarations(self) -> list[str]:
         return [
-            f"SNUGMAP_SHARED {self.program.type(each.read)} {name}[{table.shared.elements}];  // {table.shared}"
+            f"SNUGMAP_SHARED {self.program.type(each.read)} "
+            f"{name}[{table.shared.elements}];  // {table.shared}"
             for each, name in self.names.items()
             for table in [self.arrangement.panels[each]]
         ]
@@ -99,7 +100,10 @@ class Panels:
             moves = [f"{name}[{located(table.shared, 'line_', 'deep_')}] = {value};"]
         else:
             array, stored = operand.read.value, table.accesses[0].width
-            source = f"{program.name(array.name)} + {values.text(program.formula.address(array, operand.read.args))}"
+            source = (
+                f"{program.name(array.name)} + "
+                f"{values.text(program.formula.address(array, operand.read.args))}"
+            )
             target = located(table.shared, "line_", f"deep_ + {stored} * part")
             write = (
                 f"SNUGMAP_WRITE{stored}({name} + {target}, given_ + {stored} * part)"
@@ -108,7 +112,8 @@ class Panels:
             )
             moves = [
                 f"float given_[{loaded}] = {{0}};",
-                f"if ({values.text(values.presence(operand.read))}) SNUGMAP_READ{loaded}(given_, SNUGMAP_GLOBAL, {source})",
+                f"if ({values.text(values.presence(operand.read))}) "
+                f"SNUGMAP_READ{loaded}(given_, SNUGMAP_GLOBAL, {source})",
                 f"SNUGMAP_EACH(part, {loaded // stored}) {write}",
             ]
         cells, step = blocking.tile[operand.side] * depth, blocking.count * loaded

@@ -19,10 +19,10 @@ C_TYPES = {"f32": "float", "f64": "double", "i32": "int", "i64": "long long"}
 _STORED = C_TYPES | {"f16": "unsigned short", "u8": "unsigned char"}
 # What the emitted code, CUDA and OpenCL have names of their own for.
 _OWN = """
-    at attempt band bands barrier blockDim blockIdx blocks bytes c cell cells domain extent fabs first
-    float2 float4 given_plan gridDim in index job low offset other parameters part plan point pow r
-    range redo result shapes share shares stream thread threadIdx tile tiles valid workspace
-    workspace_bytes atomicAdd atomicCAS warpSize both_ all_ given_ line_ deep_
+    at attempt band bands barrier blockDim blockIdx blocks bytes c cell cells domain extent fabs
+    first float2 float4 given_plan gridDim in index job low offset other parameters part plan point
+    pow r range redo result shapes share shares stream thread threadIdx tile tiles valid
+    workspace workspace_bytes atomicAdd atomicCAS warpSize both_ all_ given_ line_ deep_
 """
 
 

@@ -1,28 +1,18 @@
 """Puts a kernel's source together: its plan, its steps and its launcher, for CUDA and OpenCL."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from snugmap.domain.tiling import Tile
 from snugmap.kernel import nodes
 from snugmap.kernel.arrange import Arrangement
 from snugmap.kernel.emit import flat
+from snugmap.kernel.emit.dialects import Body
 from snugmap.kernel.emit.program import Program, Step, braced, indented
 from snugmap.kernel.emit.tiles import TileSweep
 from snugmap.kernel.nodes import Node
 from snugmap.kernel.passes import Passes
 
-_ALIGNMENT = 256
-
-
-@dataclass(frozen=True)
-class Body:
-    """All that follows the map's header, and what a host must know to launch it."""
-
-    text: str
-    launcher: str
-    signature: dict[str, Any]
+_ALIGNMENT, _SHORT = 256, 8
 
 
 def write_body(
@@ -70,7 +60,9 @@ def write_body(
         "steps": [[step.name, step.threads] for step in steps],
     }
     text = "\n\n".join("\n".join(part) for part in parts)
-    return Body(f"{text}\n", "\n".join(_launcher(program, steps)) + "\n", signature)
+    depth = max(nodes.width(nodes.dense_axes(each)) for each in formula.nodes())
+    in_vectors = depth <= _SHORT and any(each.blocking.count == 1 for each in arrangements)
+    return Body(f"{text}\n", "\n".join(_launcher(program, steps)) + "\n", signature, in_vectors)
 
 
 def _lengths(program: Program) -> list[list[Node]]:
@@ -86,7 +78,10 @@ def _plan_type(program: Program, steps: list[Step], tile: Tile) -> Iterator[str]
     yield "    long long workspace_bytes;  // that a launch needs"
     yield "    long long count;            // of the points, and so of a packed array"
     yield f"    long long blocks[{len(steps)}];"
-    yield f"    long long shapes[{max(1, sum(map(len, _lengths(program))))}];  // of the arrays, one after another"
+    yield (
+        f"    long long shapes[{max(1, sum(map(len, _lengths(program))))}]; "
+        " // of the arrays, one after another"
+    )
     yield f"    long long low[{axes}], extent[{axes}], offset[{max(1, len(program.totals))}];"
     if tile:
         yield f"    long long first[2], bands[2], shares[{len(program.passes.sweeps)}];"
@@ -113,12 +108,14 @@ def _prepare(
         side = f"plan.{program.name('side')}"
         lines.append(f"{side} = 1;")
         lines.append(
-            f"for (int at = 0; at < {parameters[0]}; at++) {side} = snugmap_times({side}, {formula.geometry.scale});"
+            f"for (int at = 0; at < {parameters[0]}; at++) {side} = "
+            f"snugmap_times({side}, {formula.geometry.scale});"
         )
     for n, (low, high) in enumerate(ranges):
         lines.append(f"plan.low[{n}] = {flat.plain(program, low)};")
         lines.append(
-            f"plan.extent[{n}] = plan.count ? ({flat.plain(program, high)}) - plan.low[{n}] + 1 : 0;"
+            f"plan.extent[{n}] = plan.count ? ({flat.plain(program, high)}) "
+            f"- plan.low[{n}] + 1 : 0;"
         )
     for n, length in enumerate(tile):
         last = f"snugmap_div(plan.low[{n}] + plan.extent[{n}] - 1, {length})"
@@ -129,7 +126,10 @@ def _prepare(
         lines.append(f"plan.shapes[{n}] = snugmap_max_i64(0, {flat.plain(program, length_node)});")
     sizes = [flat.cells_of(program, lengths) for lengths in every if len(lengths) > 1]
     for n, each in enumerate(program.totals):
-        size = f"snugmap_times({flat.workspace_cells(program, each)}, sizeof({program.type(each.node)}))"
+        size = (
+            f"snugmap_times({flat.workspace_cells(program, each)}, "
+            f"sizeof({program.type(each.node)}))"
+        )
         lines.append(f"plan.offset[{n}] = plan.workspace_bytes;")
         lines.append(
             f"plan.workspace_bytes += ({size} + {_ALIGNMENT - 1}) / {_ALIGNMENT} * {_ALIGNMENT};"
@@ -144,11 +144,15 @@ def _prepare(
         for variable, length in zip(output.variables, output.array.shape, strict=True)
         if variable.op == "coordinate"
     ]
-    lines += [f"if (({flat.plain(program, each)}) > {2**30}) return false;" for each in dict.fromkeys(rows)]
+    lines += [
+        f"if (({flat.plain(program, each)}) > {2**30}) return false;"
+        for each in dict.fromkeys(rows)
+    ]
     for n, step in enumerate(steps):
         lines += [*step.setup, f"plan.blocks[{n}] = {step.blocks};"]
     lines += [
-        f"for (int at = 0; at < {len(steps)}; at++) if (plan.blocks[at] > 2147483647) return false;",
+        f"for (int at = 0; at < {len(steps)}; at++) if "
+        "(plan.blocks[at] > 2147483647) return false;",
         "plan.bytes = sizeof plan;",
         "*result = plan;",
         "return true;",
@@ -159,7 +163,10 @@ def _prepare(
     yield ""
     yield "// The same, for a host that cannot call it. Launch it with one thread."
     given = "".join(f", parameters[{n}]" for n in range(len(parameters)))
-    head = f"SNUGMAP_STEP({name}_setup, 1)(SNUGMAP_GLOBAL const long long *parameters, SNUGMAP_GLOBAL {name}_plan *result)"
+    head = (
+        f"SNUGMAP_STEP({name}_setup, 1)(SNUGMAP_GLOBAL const long long "
+        f"*parameters, SNUGMAP_GLOBAL {name}_plan *result)"
+    )
     yield from braced(
         head, [f"{name}_plan plan;", f"{name}_prepare(&plan{given});", "*result = plan;"]
     )
@@ -174,7 +181,8 @@ def _place(program: Program) -> Iterator[str]:
         [
             f"const {shape}_point point = {{{', '.join(f'(int){x}' for x in axes)}}};",
             f"if ({' || '.join(f'{x} != (int){x}' for x in axes)}) return -1;",
-            f"return {shape}_contains(domain, point) ? (long long){shape}_rank(domain, point) : -1;",
+            f"return {shape}_contains(domain, point) ? (long "
+            f"long){shape}_rank(domain, point) : -1;",
         ],
     )
 
@@ -197,7 +205,8 @@ def _launcher(program: Program, steps: list[Step]) -> Iterator[str]:
     for n, step in enumerate(steps):
         grid = f"(unsigned)plan->blocks[{n}], {step.threads}, 0, stream"
         lines.append(
-            f"if (plan->blocks[{n}]) {step.name}<<<{grid}>>>(*plan, {', '.join(names)}, (char *)workspace);"
+            f"if (plan->blocks[{n}]) {step.name}<<<{grid}>>>(*plan, "
+            f"{', '.join(names)}, (char *)workspace);"
         )
     arguments = ", ".join(
         [
@@ -207,10 +216,16 @@ def _launcher(program: Program, steps: list[Step]) -> Iterator[str]:
         ]
     )
     yield "#ifndef __CUDACC_RTC__"
-    yield "// Arrays are in device memory, row-major and aligned to 16 bytes, and no output overlaps another"
-    yield "// array. `workspace` has plan->workspace_bytes, and belongs to this launch until it has run."
+    yield (
+        "// Arrays are in device memory, row-major and aligned "
+        "to 16 bytes, and no output overlaps another"
+    )
+    yield (
+        "// array. `workspace` has plan->workspace_bytes, and "
+        "belongs to this launch until it has run."
+    )
     yield from braced(
-        f"static inline cudaError_t {formula.name}_launch({arguments})",
+        f"[[maybe_unused]] static inline cudaError_t {formula.name}_launch({arguments})",
         [*lines, "return cudaGetLastError();"],
     )
     yield "#endif"

@@ -79,7 +79,10 @@ class TileSweep:
             *self._results(),
         ]
         x = self.demands.coordinates[0].value
-        remark = f"A block walks the tiles that share a stretch of {x}. Threads and values: {self.arrangement.thread_value}"
+        remark = (
+            f"A block walks the tiles that share a stretch of {x}. Threads "
+            f"and values: {self.arrangement.thread_value}"
+        )
         blocks = f"{jobs} * {shares}" if self.is_shared else jobs
         return Step(name, self.blocking.count, blocks, lines, remark, setup)
 
@@ -245,7 +248,10 @@ class TileSweep:
         coordinates = program.formula.coordinates
         if inside:
             point = ", ".join(values.places[x] for x in coordinates)
-            test = f"{{ const {shape}_point point = {{{point}}}; {inside} = {shape}_contains(&plan.domain, point); }}"
+            test = (
+                f"{{ const {shape}_point point = {{{point}}}; {inside} "
+                f"= {shape}_contains(&plan.domain, point); }}"
+            )
             values.lines.extend(
                 [f"bool in{values.subscript(over, True)};", values.each(over, test)]
             )
@@ -262,7 +268,10 @@ class TileSweep:
             for x in coordinates
         )
         first = f"first{values.subscript(lines)}"
-        rank = f"{{ const {shape}_point point = {{{point}}}; {first} = (long long){shape}_rank(&plan.domain, point); }}"
+        rank = (
+            f"{{ const {shape}_point point = {{{point}}}; {first} = "
+            f"(long long){shape}_rank(&plan.domain, point); }}"
+        )
         values.lines.extend(
             [f"long long first{values.subscript(lines, True)};", values.each(lines, rank)]
         )
@@ -307,7 +316,8 @@ class TileSweep:
                 each_total(
                     program,
                     each,
-                    f"SNUGMAP_EACH(other, {count}) {program.folded(each.fold, each.node, total, part)}",
+                    f"SNUGMAP_EACH(other, {count}) "
+                    f"{program.folded(each.fold, each.node, total, part)}",
                 ),
                 *braced("", self._written(each, {x: f"({self.panels.starts[1]} + at)"}, total)),
             ]

@@ -17,9 +17,17 @@ from snugmap.kernel.nodes import FUNCTIONS, Node, apply, const, walk
 
 _LOOSE, _SUM, _PRODUCT, _TIGHT = 0, 5, 6, 7
 _INFIX = {
-    "or": ("||", 1), "and": ("&&", 2), "lt": ("<", 4), "le": ("<=", 4), "eq": ("==", 4),
-    "add": ("+", _SUM), "sub": ("-", _SUM), "mul": ("*", _PRODUCT), "over": ("/", _PRODUCT),
-    "div": ("/", _PRODUCT), "mod": ("%", _PRODUCT),
+    "or": ("||", 1),
+    "and": ("&&", 2),
+    "lt": ("<", 4),
+    "le": ("<=", 4),
+    "eq": ("==", 4),
+    "add": ("+", _SUM),
+    "sub": ("-", _SUM),
+    "mul": ("*", _PRODUCT),
+    "over": ("/", _PRODUCT),
+    "div": ("/", _PRODUCT),
+    "mod": ("%", _PRODUCT),
 }
 _UNROLLED = 8  # a dense loop up to this long is unrolled whole
 
