@@ -1,8 +1,11 @@
 """Specs, an independent brute force, and short ways into the product."""
 
+import gzip
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -120,3 +123,14 @@ def run_c(folder, source, *flags, text=""):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def restore(dump, home):
+    """Puts a cache that an earlier release wrote in a data folder. Gives its rows, by table."""
+    home.mkdir(exist_ok=True)
+    script = gzip.decompress((ROOT / f"tests/data/{dump}.sql.gz").read_bytes()).decode()
+    with closing(sqlite3.connect(home / "snugmap.db")) as database:
+        database.executescript(script)
+        tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        database.row_factory = sqlite3.Row
+        return {t: list(map(dict, database.execute(f"SELECT * FROM {t}"))) for (t,) in tables}

@@ -1,12 +1,11 @@
 """The dashboard in a real browser, on one server whose cache version 0.1.0 began."""
 
 import csv
-import gzip
 import json
 import os
 import shutil
-import sqlite3
-from contextlib import closing, contextmanager
+import tomllib
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -19,7 +18,7 @@ from snugmap.store.tables import MapRow
 from snugmap.store.trials import Trials
 from snugmap.web.dashboard.pages import NAVIGATION
 from snugmap.web.dashboard.spec_form import FORMS
-from support import ROOT, SPECS, derive, service
+from support import SPECS, derive, restore, service
 
 HOSTILE = "=1+1<img src=x onerror=alert(1)></pre><script>alert(1)</script>"
 TRIAL = {"proposer": "llm", "model": HOSTILE, "protocol": "direct", "suite": "paper", "points": 20}
@@ -32,9 +31,7 @@ expect.set_options(timeout=60_000)
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     home = tmp_path_factory.mktemp("site")
-    with closing(sqlite3.connect(home / "snugmap.db")) as database:
-        dump = (ROOT / "tests/data/cache_0001.sql.gz").read_bytes()
-        database.executescript(gzip.decompress(dump).decode())
+    restore("cache_0001", home)
     with FakeServer() as model, pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("SNUGMAP_")]:
             patch.delenv(name)
@@ -87,7 +84,12 @@ def page(browser, site):
 
 
 def test_every_page_fits_a_phone(browser, site):
-    addresses = [*NAVIGATION, *site.maps.values(), site.maps["menger"] + "?of=tiles"]
+    addresses = [
+        *NAVIGATION,
+        "/kernels/new",
+        *site.maps.values(),
+        site.maps["menger"] + "?of=tiles",
+    ]
     phone = {"viewport": {"width": 390, "height": 700}, "color_scheme": "dark"}
     with visiting(browser, site, **phone) as page:
         for address in addresses:
@@ -172,6 +174,45 @@ def test_from_a_preview_to_a_benchmark(page):
     page.get_by_role("button", name="Benchmark it").click(timeout=120_000)
     expect(page.locator("#speed")).to_contain_text("On the CPU")
     expect(page.locator("#speed table").first).to_contain_text("bounding box")
+
+
+def test_a_kernel_from_its_form_to_its_page(browser, site):
+    with visiting(browser, site, viewport={"width": 390, "height": 700}) as page:
+        page.goto("/kernels")
+        page.get_by_role("link", name="pairwise_distance").click()
+        form, build = page.locator("textarea"), page.get_by_role("button", name="Build the kernel")
+        text = form.input_value().replace("** 2))", f"** 2))  # {HOSTILE} \\\\n")
+        form.fill(text.replace("x[j, d]", "x[j + 1, d]"))
+        build.click()
+        expect(page.locator(".notice.bad")).to_contain_text("x")
+        assert "x[j + 1, d]" in form.input_value()
+        form.fill(text)
+        page.get_by_label("Tiles").fill("48x48")  # which only its job refuses
+        build.click()
+        expect(page.locator("#progress")).to_contain_text("powers of 2")
+        page.get_by_role("button", name="Edit it").click()
+        assert tomllib.loads(form.input_value())["formula"] == tomllib.loads(text)["formula"]
+        page.get_by_label("Tiles").fill("32x32")
+        build.click()
+        expect(page.locator("#verification")).to_contain_text("against the formula")
+        assert page.locator("#formula msqrt munder").count() == 1
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        address = f"/kernels/{page.url.rpartition('/')[2]}"
+        layout = site.get(f"/v1{address}").json()["layouts"][0]
+        cells, reading = page.locator(".grid").first, page.locator("output").first
+        for key in ("ArrowDown", "ArrowRight"):
+            cells.press(key)
+        assert layout["thread_value"]["stride"][0] == 1
+        expect(reading).to_have_text("i + 0, j + 1: thread 1, value 0")
+        page.locator(".banks").first.hover(position={"x": 2, "y": 2})
+        expect(page.locator("output").nth(1)).to_have_text("bank 0, byte 0: element (0, 0)")
+        page.get_by_role("link", name="OpenCL").click()
+        served = site.get(f"/v1{address}/source?lang=opencl").text
+        expect(page.locator("#source pre")).to_have_text(served)
+        for listed in ("/jobs", "/kernels"):
+            page.goto(listed)
+            page.get_by_role("link", name="pairwise_distance").first.click()
+            page.wait_for_url(address)
 
 
 def test_words_and_a_check_without_scripts(browser, site):

@@ -18,6 +18,7 @@ def test_search_after_the_migration(database):
                 f"ALTER TABLE maps DROP {c}"
                 for c in ("kind", "axes", "status", "proposer", "words")
             ),
+            *("DROP TABLE kernels", "ALTER TABLE jobs DROP kernel_id"),
             "UPDATE alembic_version SET version_num = '0004'",
         ):
             connection.execute(text(statement))

@@ -133,3 +133,19 @@ def test_a_wrong_formula_is_not_shown():
 )
 def test_typesetting_keeps_the_brackets_that_matter(text, read):
     assert " ".join(re.sub(r"<[^>]*>", " ", mathml.expression(text)).split()) == read
+
+
+def test_layouts_are_drawn_as_they_lie():
+    def table(shape, stride, element=4, swizzle=None):
+        return {"shape": shape, "stride": stride, "swizzle": swizzle, "element_bytes": element}
+
+    flipped = table([4, 32], [32, 1], swizzle={"bits": 2, "base": 0, "shift": 5})
+    tile = {"tile": [2, 4], "thread_value": {"shape": [2, 2, 2], "stride": [2, 4, 1]}}
+    found = steps.layouts(tile | {"shared": [flipped, table([16, 2], [1, 17], element=8)]})
+    threads, swizzled, padded = (
+        json.loads(each["json"])["cells"] for each in (found["threads"], *found["banks"])
+    )
+    assert threads == [[0, 4, 1, 5], [2, 6, 3, 7]]  # thread + 4 * value
+    assert swizzled == [[line + 4 * (bank ^ line) for bank in range(32)] for line in range(4)]
+    assert padded == [[*range(16)], [-1, *range(16, 31)], [31, *[-1] * 15]]
+    assert [each["padding"] for each in found["banks"]] == [0, 1]

@@ -60,6 +60,7 @@ def test_installs_and_derives(source, tmp_path, model_server):
     for folder in ("static", "templates"):
         installed, own = (root / pages / folder for root in (target, ROOT / "app"))
         assert {f.name for f in installed.iterdir()} == {f.name for f in own.iterdir()}
+    assert (target / "snugmap/examples/nbody.toml").is_file()
     arguments = [
         "derive",
         "lower_triangle",

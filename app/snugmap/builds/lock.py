@@ -88,17 +88,17 @@ def _is_spec(document: object) -> bool:
     return isinstance(document, dict) and not {"where", "fractal", "law"}.isdisjoint(document)
 
 
-def _toml(value: object) -> str:
+def toml_value(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(_settings(value)) + "}"
+        return "{" + ", ".join(toml_lines(value)) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
+        return "[" + ", ".join(map(toml_value, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", r"\u007f")
 
 
-def _settings(table: dict[str, Any]) -> list[str]:
+def toml_lines(table: dict[str, Any]) -> list[str]:
     return [
-        f"{key if key.isascii() and key.isidentifier() else _toml(key)} = {_toml(value)}"
+        f"{key if key.isascii() and key.isidentifier() else toml_value(key)} = {toml_value(value)}"
         for key, value in table.items()
         if value is not None
     ]
@@ -109,5 +109,5 @@ def lock_text(maps: Iterable[Locked]) -> str:
     sections = [_OPENING]
     for each in sorted(maps, key=lambda each: each.output):
         facts = {"output": each.output} | each.recipe._asdict() | vars(each) | {"recipe": None}
-        sections.append("\n".join(["[[maps]]", *_settings(facts), ""]))
+        sections.append("\n".join(["[[maps]]", *toml_lines(facts), ""]))
     return "\n".join(sections)

@@ -7,6 +7,9 @@ from statistics import fmean
 
 from snugmap.store.record import Record
 
+FIGURES: tuple[str, ...] = ("Exact", "pass@k", "Accepted", "Wrongly", "Ordered", "Any order")
+FIGURES += ("Tokens in", "Tokens out", "Seconds", "Joules")
+
 _GROUP = ("suite", "points", "proposer", "model", "protocol")
 _MEANS = ("ordered", "any_order", "prompt_tokens", "completion_tokens", "seconds", "joules")
 _BASELINES = {"solver": "solver, no model", "random": "random answers (guided)"}
@@ -61,9 +64,8 @@ def _totals(trials: Sequence[Record]) -> Record:
 
 def table(rows: Sequence[Record]) -> str:
     """In Markdown, which also reads well in a terminal."""
-    heads = ["Suite", "Points", "Proposer", "Exact", "pass@k", "Accepted", "Wrongly"]
-    heads += ["Ordered", "Any order", "Tokens in", "Tokens out", "Seconds", "Joules"]
-    lines = [heads, *map(_cells, rows)]
+    lines = [["Suite", "Points", "Proposer", *FIGURES]]
+    lines += [[row["suite"], str(row["points"]), label(row), *figures(row)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     text = "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
@@ -73,7 +75,9 @@ def table(rows: Sequence[Record]) -> str:
     )
 
 
-def _cells(row: Record) -> list[str]:
+def figures(row: Record) -> list[str]:
+    """As text, one for each of FIGURES."""
+
     def number(key: str, form: str) -> str:
         return "-" if row[key] is None else format(row[key], form)
 
@@ -81,7 +85,6 @@ def _cells(row: Record) -> list[str]:
     verified = row["proposer"] != "gplearn"
     estimated = row["energy_method"] == "estimated" and row["joules"] is not None
     return [
-        *(row["suite"], str(row["points"]), label(row)),
         f"{row['exact']}/{row['trials']}",
         f"{rate:.0%} @{k}",
         *(str(row[key]) if verified else "-" for key in ("accepted", "wrongly_accepted")),

@@ -54,6 +54,12 @@ def listing(facts: Record) -> Record:
     }
 
 
+def _subject(request: Record) -> Record:
+    """Not asked of PostgreSQL, which cannot look inside JSON that holds a NUL anywhere."""
+    spec = request.get("kernel", request).get("spec", {})
+    return {"name": spec.get("name"), "is_kernel": "kernel" in request}
+
+
 class Gallery(Maps):
     def search(
         self, text: str, filters: Mapping[str, str | int], skip: int, limit: int
@@ -91,16 +97,15 @@ class Gallery(Maps):
 
     def latest_jobs(self, limit: int) -> list[Record]:
         """Those that are running, and then the newest that were asked for singly."""
-        name = JobRow.request["spec"]["name"].as_string().label("name")
         fields = (JobRow.id, JobRow.state, JobRow.stage, JobRow.error, JobRow.created_at)
-        jobs = select(name, *fields).order_by(JobRow.created_at.desc()).limit(limit)
+        jobs = select(JobRow.request, *fields).order_by(JobRow.created_at.desc()).limit(limit)
         with self._engine.connect() as connection:
             rows = [
                 row
                 for which in (JobRow.state == "running", JobRow.solo == true())
                 for row in connection.execute(jobs.where(which)).mappings()
             ]
-        return list({row["id"]: dict(row) for row in rows}.values())
+        return list({row["id"]: {**row, **_subject(row["request"] or {})} for row in rows}.values())
 
     def latest_batches(self, limit: int) -> list[Record]:
         """Each with its number of items, and of those that have not ended."""

@@ -13,7 +13,7 @@ from fastapi import Request as Call
 from fastapi.concurrency import run_in_threadpool
 
 from snugmap import __version__
-from snugmap.errors import BadInput, Crashed, NoMap, Undecided
+from snugmap.errors import BadInput, Crashed, NoMap, SnugmapError, Undecided
 from snugmap.isolate import Child
 from snugmap.web.context import inspecting
 from snugmap.web.dashboard.subject import Subject
@@ -21,6 +21,7 @@ from snugmap.web.dashboard.subject import Subject
 _STEPS = {  # what each does, and the seconds that it has
     "picture": ("drawing it", 10),
     "thumbnail": ("drawing it", 10),
+    "layouts": ("drawing the layouts", 10),
     "formula": ("working out the formula", 4),
     "highlighted": ("colouring the source", 4),
 }
@@ -78,6 +79,12 @@ class Easel:
                 self._answers.popitem(last=False)
         self._answers.move_to_end(key)
         return self._answers[key]
+
+    async def extra(self, call: Call, step: str, *arguments: Any) -> Any:
+        """Something that a page can do without."""
+        with suppress(SnugmapError):
+            return await self.ask(call, step, *arguments, optional=True)
+        return None
 
     async def thumbnail(self, call: Call, subject: Subject) -> str:
         """Kept on disk, and shared by every map of one geometry."""

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,16 +19,16 @@ from snugmap.store.record import Record
 from snugmap.web.context import inspecting, queue_of, service_of
 from snugmap.web.dashboard.easel import easel_of
 from snugmap.web.dashboard.pages import download, gallery_of, page, router, see
+from snugmap.web.dashboard.sources import Target, source_panel
 from snugmap.web.dashboard.subject import Subject, View
 
 SHOWN_ATTEMPTS = 1000
-_TARGETS = {  # a label, Pygments' name, and a file's ending
-    "c": ("C, CUDA, HIP", "cuda", ".h"),
-    "python": ("Python", "python", ".py"),
-    "triton": ("Triton", "python", "_triton.py"),
-    "kernel": ("Measured kernel", "cuda", ".cu"),
+_TARGETS = {
+    "c": Target("C, CUDA, HIP", "cuda", ".h"),
+    "python": Target("Python", "python", ".py"),
+    "triton": Target("Triton", "python", "_triton.py"),
+    "kernel": Target("Measured kernel", "cuda", ".cu"),
 }
-_MOST_COLOURED = 120_000  # characters
 
 routes = router()
 
@@ -67,30 +66,15 @@ async def _source(call: Call, record: Record) -> dict[str, Any]:
         return {}
     service, map_id = service_of(call), record["id"]
     stored = ["c", "kernel", *await run_in_threadpool(service.maps.targets, map_id)]
-    lang = wanted if (wanted := call.query_params.get("lang", "")) in stored else "c"
-    facts = {
-        "targets": {key: target for key, target in _TARGETS.items() if key in stored},
-        "lang": lang,
-        "only_c": "python" not in stored and why_only_c(record),
-    }
-    try:
+
+    async def read(lang: str) -> str:
         if lang in ("c", "kernel"):
-            text = await run_in_threadpool(service.maps.source, map_id, lang == "kernel")
-        else:  # it is run against the spec when first asked for
-            text = await inspecting(call, service.source, map_id, lang)
-    except SnugmapError as error:
-        return facts | {"source_error": str(error)}
-    coloured = None
-    if len(text) <= _MOST_COLOURED:
-        coloured = await _extra(call, "highlighted", text, _TARGETS[lang][1])
-    return facts | {"source": text, "coloured": coloured}
+            return await run_in_threadpool(service.maps.source, map_id, lang == "kernel")
+        return await inspecting(call, service.source, map_id, lang)  # first run against the spec
 
-
-async def _extra(call: Call, step: str, *arguments: Any) -> Any:
-    """Something that the page can do without."""
-    with suppress(SnugmapError):
-        return await easel_of(call).ask(call, step, *arguments, optional=True)
-    return None
+    targets = {key: target for key, target in _TARGETS.items() if key in stored}
+    panel = await source_panel(call, f"/maps/{map_id}", targets, read)
+    return panel | {"only_c": "python" not in stored and why_only_c(record)}
 
 
 def _history(call: Call, record: Record) -> dict[str, Any]:
@@ -122,7 +106,9 @@ async def _page(call: Call, map_id: str, status: int = 200, **more: Any) -> Resp
         record=record,
         spec=stored_spec(record),
         shape=shape,
-        formula=await _extra(call, "formula", read_spec(shape)) if has_formula else None,
+        formula=await easel_of(call).extra(call, "formula", read_spec(shape))
+        if has_formula
+        else None,
         is_old=predates_targets(record),
         workloads=WORKLOADS,
         **await _explorer(call, record, still=True),

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from markupsafe import Markup
 
@@ -49,6 +50,10 @@ def _listed(nodes: Iterable[ast.expr]) -> Markup:
     return _sign(",").join(map(_at, nodes))
 
 
+def _indices(node: ast.Subscript) -> Markup:
+    return _row(_listed(node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]))
+
+
 def _at(node: ast.expr, least: int = _OR) -> Markup:
     """In brackets, unless it binds at least so tightly."""
     text, binding = _typeset(node)
@@ -67,7 +72,7 @@ def _typeset(node: ast.expr) -> tuple[Markup, int]:
         case ast.Tuple(elts=items):
             return _fenced("(", ")", _listed(items)), _ATOM
         case ast.Subscript():
-            return _tag("msub", _at(node.value, _ATOM), _at(node.slice)), _ATOM
+            return _tag("msub", _at(node.value, _ATOM), _indices(node)), _ATOM
         case ast.BoolOp():
             joined = _sign(_SIGNS[type(node.op)]).join(_at(v, _RELATION) for v in node.values)
             return _row(joined), _AND if isinstance(node.op, ast.And) else _OR
@@ -82,6 +87,9 @@ def _typeset(node: ast.expr) -> tuple[Markup, int]:
             return _binary(node)
         case ast.IfExp():
             return _cases(node), _OR
+        case ast.Call(func=ast.Subscript(value=ast.Name(id=fold)) as head, args=[term]):
+            sign = _sign("&sum;") if fold == "sum" else _tag("mo", fold)
+            return _row(_tag("munder", sign, _indices(head)), _at(term, _PRODUCT)), _SUM
         case ast.Call(func=ast.Name(id=name)):
             return _call(name, node.args), _ATOM
     return _tag("mtext", ast.unparse(node)), _OR
@@ -152,6 +160,16 @@ def expression(text: str) -> Markup:
 
 def equation(name: str, value: str) -> Markup:
     return _math(_at(_parsed(name)), _sign("="), _at(_parsed(value)))
+
+
+def definitions(formula: str) -> list[Markup]:
+    """A kernel's, or none if one of them cannot be typeset."""
+    with suppress(SyntaxError, KeyError, RecursionError):
+        statements = ast.parse("\n".join(map(str.strip, formula.splitlines()))).body
+        plain = [each for each in statements if isinstance(each, ast.Assign)]
+        if plain == statements:
+            return [_math(_at(each.targets[0]), _sign("="), _at(each.value)) for each in plain]
+    return []
 
 
 def condition(variables: Sequence[str], where: str) -> list[Markup]:

@@ -6,7 +6,7 @@ from fastapi import Request as Call
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 
-from snugmap.evaluate.summary import is_exact, label, summarise, table
+from snugmap.evaluate.summary import FIGURES, figures, is_exact, label, summarise
 from snugmap.store.record import Record
 from snugmap.store.trials import Trials
 from snugmap.web.context import service_of
@@ -30,14 +30,10 @@ routes = router()
 
 def _comparison(call: Call) -> Record:
     trials = Trials(service_of(call).engine).all()
-    rows = summarise(trials)
-    heads, _, *lines = (
-        line[2:-2].split(" | ") for line in table(rows).split("\n")[: len(rows) + 2]
-    )
     groups, grids = defaultdict(list), defaultdict[str, Record](dict)
-    for row, line in zip(rows, lines, strict=True):
-        figures = list(map(str.strip, line[3 - len(heads) :]))
-        groups[row["suite"], row["points"]].append(row | {"label": label(row), "figures": figures})
+    for row in summarise(trials):
+        texts = {"label": label(row), "figures": figures(row)}
+        groups[row["suite"], row["points"]].append(row | texts)
     for trial in trials:
         by_domain = grids[trial["suite"]].setdefault(label(trial), {})
         by_domain.setdefault(trial["domain"], []).append(is_exact(trial))
@@ -45,7 +41,7 @@ def _comparison(call: Call) -> Record:
         suite: list(dict.fromkeys(name for row in grid.values() for name in row))
         for suite, grid in grids.items()
     }
-    return {"heads": heads[3:], "groups": groups, "grids": grids, "domains": domains}
+    return {"heads": FIGURES, "groups": groups, "grids": grids, "domains": domains}
 
 
 @routes.get("/models")

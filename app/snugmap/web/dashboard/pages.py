@@ -36,6 +36,7 @@ NAVIGATION = {
     "/": "Gallery",
     "/catalogue": "Catalogue",
     "/new": "New map",
+    "/kernels": "Kernels",
     "/check": "Check",
     "/batches": "Batches",
     "/jobs": "Jobs",

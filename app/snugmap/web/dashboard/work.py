@@ -14,6 +14,7 @@ from snugmap.request import MAX_BATCH
 from snugmap.store.gallery import catalogue
 from snugmap.store.record import ACTIVE
 from snugmap.web.context import inspecting, queue_of
+from snugmap.web.dashboard.kernel_pages import spec_text
 from snugmap.web.dashboard.map_page import SHOWN_ATTEMPTS
 from snugmap.web.dashboard.pages import (
     csv_file,
@@ -47,11 +48,19 @@ async def jobs_page(call: Call) -> Response:
 async def job_page(call: Call, job_id: str) -> Response:
     job, gallery = await run_in_threadpool(queue_of(call).get, job_id), gallery_of(call)
     if job["state"] == "succeeded":
-        return see(f"/maps/{job['map_id']}")
-    request = await run_in_threadpool(gallery.job_request, job_id)
+        return see(f"/kernels/{job['kernel_id']}" if job["kernel_id"] else f"/maps/{job['map_id']}")
+    request = await run_in_threadpool(gallery.job_request, job_id) or {}
+    kernel = request.get("kernel")
     attempts = await run_in_threadpool(gallery.attempts, SHOWN_ATTEMPTS, job_id=job_id)
-    live = job["state"] in ACTIVE
-    return await page(call, "job.html", job=job, request=request, attempts=attempts, live=live)
+    return await page(
+        call,
+        "job.html",
+        job=job,
+        request=kernel or request,
+        kernel_text=kernel and spec_text(kernel["spec"]),
+        attempts=attempts,
+        live=job["state"] in ACTIVE,
+    )
 
 
 @routes.post("/jobs/{job_id}/cancel")

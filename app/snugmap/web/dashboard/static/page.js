@@ -1,5 +1,6 @@
 // The server renders everything. This fetches parts of pages again, and swaps them in.
 import { Explorer } from "./explorer.js";
+import { readOut } from "./layouts.js";
 
 async function fetched(address, options) {
   const answer = await fetch(address, options);
@@ -134,4 +135,5 @@ addEventListener("submit", (event) => {
 
 document.querySelectorAll("[data-explorer]").forEach(explore);
 document.querySelectorAll("[data-filter]").forEach(filter);
+document.querySelectorAll("[data-grid]").forEach(readOut);
 if ("live" in document.body.dataset) setTimeout(follow, 400);

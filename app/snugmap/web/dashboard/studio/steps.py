@@ -106,6 +106,13 @@ def formula(spec: Spec) -> list[tuple[str, str]] | None:
     return closed_form(domain) if isinstance(domain, AffineDomain) else None
 
 
+def layouts(facts: dict[str, Any]) -> dict[str, Any]:
+    """Of one pass of a kernel."""
+    from snugmap.web.dashboard.studio.layouts import drawn
+
+    return drawn(facts)
+
+
 def highlighted(source: str, language: str) -> str:
     """As HTML, with the text escaped."""
     from pygments import highlight
