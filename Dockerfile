@@ -7,12 +7,12 @@ ARG EXTRAS=""
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/snugmap \
-    && pip install --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
+    && pip install --constraint constraints.txt ".[opencl${EXTRAS:+,$EXTRAS}]"
 
 FROM base
-# Each map is compiled and run before it is served.
+# Each map is compiled and run before it is served, and each kernel on OpenCL.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev pocl-opencl-icd \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home --home-dir /data snugmap
 COPY --from=build /opt/snugmap /opt/snugmap

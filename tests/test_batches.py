@@ -10,6 +10,7 @@ from pathlib import PurePath
 from zipfile import ZipFile
 
 import pytest
+from sqlalchemy import text
 
 from processes import SOLVER, serving, started, tiny, wait_for
 from snugmap.domain.spec import Spec, read_spec
@@ -29,6 +30,13 @@ def states(batch):
 
 def post(client, specs, **options):
     return client.post("/v1/batches", params=SOLVER | options, json={"specs": specs})
+
+
+def tickets_run():
+    engine = service().engine
+    table = "workflow_status" if engine.name == "sqlite" else "dbos.workflow_status"
+    with engine.connect() as connection:
+        return connection.scalar(text(f"SELECT count(*) FROM {table} WHERE status = 'SUCCESS'"))
 
 
 def test_each_item_has_its_result_in_order(database):
@@ -64,6 +72,7 @@ def test_each_item_has_its_result_in_order(database):
 
 def test_cancelling_spares_what_others_want_and_single_calls_go_first(database):
     with serving("--roles", "none") as client:
+        client.delete(post(client, [tiny(n) for n in range(9, 1009)]).headers["Location"])
         first = post(client, [tiny(n) for n in range(4)]).headers["Location"]
         second = post(client, [tiny(1), tiny(4), tiny(5)]).headers["Location"]
         options = SOLVER | {"wait": 0}
@@ -74,6 +83,7 @@ def test_cancelling_spares_what_others_want_and_single_calls_go_first(database):
         assert (cancelled["done"], states(cancelled)) == (True, ["cancelled"] * 4)
         with started("worker"):
             assert states(client.get(second, params={"wait": 60}).json()) == ["succeeded"] * 3
+            assert tickets_run() < 9  # the cancelled thousand were not waited for
             wait_for(client, singles[1].headers["Location"], "succeeded")
         derived = [record["name"] for record in client.get("/v1/maps").json()["items"]][::-1]
         assert (sorted(derived[:2]), sorted(derived[2:])) == (

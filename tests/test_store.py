@@ -1,7 +1,6 @@
-import gzip
 import json
-import sqlite3
-from contextlib import closing
+import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -11,14 +10,17 @@ from sqlalchemy import select, text
 from sqlalchemy.orm import Session
 
 from postgres import free_port
-from processes import SOLVER, serving, tiny
-from snugmap.errors import NoMap, Unavailable
+from processes import SOLVER, serving, started, tiny, until
+from snugmap.domain.spec import read_spec
+from snugmap.errors import BadInput, DatabaseDown, NoMap, Unavailable
 from snugmap.request import Request
-from snugmap.store.jobs import JobStore
+from snugmap.store.gallery import Gallery, listing
+from snugmap.store.jobs import JobStore, Work
+from snugmap.store.kernels import KernelStore
 from snugmap.store.record import REVISION, peek
-from snugmap.store.tables import Base, JobRow
+from snugmap.store.tables import Base, JobRow, MapRow
 from snugmap.store.trials import Trials
-from support import ROOT, SPECS, TRIANGLE, derive, service, snugmap
+from support import SPECS, TRIANGLE, derive, restore, service, snugmap
 
 
 def execute(statement):
@@ -60,25 +62,54 @@ def test_a_database_that_breaks_later_is_named(database):
 @pytest.fixture
 def first_cache(home):
     """The rows, by table, of a cache that version 0.1.0 wrote with a model named `scripted`."""
-    home.mkdir()
-    script = gzip.decompress((ROOT / "tests/data/cache_0001.sql.gz").read_bytes()).decode()
-    with closing(sqlite3.connect(home / "snugmap.db")) as database:
-        database.executescript(script)
-        assert database.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
-        database.row_factory = sqlite3.Row
-        return {
-            table: [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
-            for table in ("maps", "runs", "attempts", "jobs")
-        }
+    return restore("cache_0001", home)
 
 
-def test_a_cache_of_the_first_schema_opens_whole(first_cache, model_server):
-    running = service()
-    with running.engine.connect() as connection:
+@pytest.mark.parametrize("revision", ["0001", "0003"])
+def test_a_released_cache_keeps_every_row(revision, home):
+    before = restore(f"cache_{revision}", home)
+    assert before.pop("alembic_version") == [{"version_num": revision}]
+    with service().engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
-        for table, rows in first_cache.items():
-            kept = connection.execute(text(f"SELECT {', '.join(rows[0])} FROM {table}"))
-            assert [dict(row) for row in kept.mappings()] == rows
+        for table in Base.metadata.tables.keys() & {name for name in before if before[name]}:
+            kept = connection.execute(text(f"SELECT {', '.join(before[table][0])} FROM {table}"))
+            assert [dict(row) for row in kept.mappings()] == before[table]
+        for row in connection.execute(select(MapRow.__table__)).mappings():
+            assert listing(row["facts"]).items() <= row.items()
+
+
+def test_a_cache_of_the_second_release_serves_before_and_after_a_move(home, postgres, monkeypatch):
+    rows = restore("cache_0003", home)
+    monkeypatch.setenv("PGTZ", "UTC")
+    shutil.copy(home / "snugmap.db", home / "untouched.db")
+
+    def served():
+        running, (benchmark,) = service(), rows["benchmarks"]
+        for row in rows["maps"]:
+            facts = json.loads(row["facts"])
+            tile = tuple(facts["tiles"]["shape"]) if "tiles" in facts else ()
+            record = derive(read_spec(facts["spec"]), tile=tile)
+            assert (record["id"], record["cached"]) == (row["id"], True)
+            assert running.source(row["id"]) == row["source"]
+            assert "(check-sat" in running.maps.certificate(row["id"])
+        checked = [row for row in rows["targets"] if row["checked"]]
+        assert (
+            [running.source(t["map_id"], t["lang"]) for t in checked]
+            == [t["source"] for t in checked]
+            != []
+        )
+        assert running.maps.benchmarks(benchmark["map_id"]) == [json.loads(benchmark["results"])]
+        assert len(Trials(running.engine).all()) == len(rows["trials"]) == 3
+        return everything()
+
+    before = served()
+    monkeypatch.setenv("SNUGMAP_DATABASE_URL", postgres.new_database())
+    assert snugmap("import-cache", home / "untouched.db").returncode == 0
+    assert served() == before
+
+
+def test_a_cache_of_the_first_schema_still_serves(first_cache, model_server):
+    running = service()
     for row in first_cache["maps"]:
         facts = json.loads(row["facts"])
         options = {"protocol": facts["protocol"]} if facts["protocol"] else {}
@@ -121,8 +152,8 @@ def everything():
 
 def test_a_cache_moves_to_postgresql_whole(first_cache, postgres, monkeypatch, tmp_path):
     monkeypatch.setenv("PGTZ", "UTC")
-    record = derive(SPECS["constant"])
-    service().maps.add_benchmark(record["id"], {"device": "any"})
+    facts = {"id": "k", "map_id": first_cache["maps"][0]["id"]}
+    KernelStore(service().engine).add("key", facts, {"cuda": "text"}, supersede=False)
     with serving("--roles", "none") as client:
         accepted = client.post("/v1/batches", params=SOLVER, json={"specs": [tiny(0), 7]})
     before = everything()
@@ -130,17 +161,40 @@ def test_a_cache_moves_to_postgresql_whole(first_cache, postgres, monkeypatch, t
 
     monkeypatch.setenv("SNUGMAP_DATABASE_URL", postgres.new_database())
     assert "is not a cache" in snugmap("import-cache", tmp_path / "none.db").stderr
-    assert snugmap("import-cache").returncode == 0
-    after = everything()
-    for job in after["jobs"]:
-        job["turn"] = max(0, job["turn"])
-    assert after == before
-    assert {name for name, rows in before.items() if not rows} == {"trials", "workers"}
-    assert "must be empty" in snugmap("import-cache").stderr
-    with serving() as client:  # the job that was waiting runs, and its map gets a new serial
-        batch = client.get(accepted.headers["Location"], params={"wait": 60}).json()
+    with serving("--roles", "none") as client:  # as under Compose, it is there first
+        assert snugmap("import-cache").returncode == 0
+        until(lambda: everything() | {"workers": []} == before, 10)
+        empty = {name for name, rows in before.items() if not rows}
+        assert empty == {"benchmarks", "targets", "trials", "workers"}
+        assert "must be empty" in snugmap("import-cache").stderr
+        with started("worker"):  # the job that was waiting runs, and its map gets a new serial
+            batch = client.get(accepted.headers["Location"], params={"wait": 60}).json()
         assert [item["state"] for item in batch["items"]] == ["succeeded", "failed"]
         assert client.get("/v1/maps").json()["items"][0]["name"] == "tiny0"
+
+
+def test_a_job_whose_request_holds_a_nul_is_listed(database):
+    engine, request = service().engine, {"kernel": {"spec": {"name": "k", "formula": "#\0"}}}
+    JobStore(engine, lambda *_: None).add(Work("key", "proof", request))
+    assert [(job["name"], job["is_kernel"]) for job in Gallery(engine).latest_jobs(9)] == [
+        ("k", True)
+    ]
+
+
+def test_a_database_with_no_free_connection_counts_as_down(on_postgres):
+    running = service()
+    running.engine.pool._timeout = 0.01
+    with ExitStack() as stack, pytest.raises(DatabaseDown, match="every connection is in use"):
+        for _ in range(99):
+            stack.enter_context(running.engine.connect())
+
+
+@pytest.mark.parametrize("password", ["a@secret", "a@secret/b", "a@b:secret"])
+def test_a_password_that_was_not_escaped_stays_out_of_messages(password, monkeypatch):
+    monkeypatch.setenv("SNUGMAP_DATABASE_URL", f"postgres://me:{password}@127.0.0.1/x")
+    with pytest.raises(BadInput, match="%40") as refusal:
+        service()
+    assert "secret" not in str(refusal.value)
 
 
 def test_a_password_stays_out_of_messages(monkeypatch):

@@ -1,10 +1,7 @@
-"""Workers, their roles, and short forms of the faults that benchmarks/faults.py runs at length."""
+"""Workers, their roles, and short forms of the faults that benchmarks/service.py runs at length."""
 
-import gzip
 import json
 import os
-import sqlite3
-from contextlib import closing
 from threading import Event
 
 import pytest
@@ -16,7 +13,7 @@ from snugmap.errors import Crashed
 from snugmap.jobs.runner import Runner
 from snugmap.request import Request
 from snugmap.store.jobs import JobStore, Work
-from support import ROOT, TRIANGLE, service, snugmap
+from support import TRIANGLE, restore, service, snugmap
 
 
 def specs(count):
@@ -110,11 +107,7 @@ def test_a_crashed_child_gets_one_more_try(crashes, state):
 
 
 def test_a_job_that_an_earlier_release_left_running_is_resumed(home):
-    home.mkdir()
-    script = gzip.decompress((ROOT / "tests/data/interrupted_0003.sql.gz").read_bytes()).decode()
-    with closing(sqlite3.connect(home / "snugmap.db")) as database:
-        database.executescript(script)
-        left = dict(database.execute("SELECT state, id FROM jobs"))
+    left = {job["state"]: job["id"] for job in restore("interrupted_0003", home)["jobs"]}
     with serving() as client:
         for state in ("running", "queued"):
             assert not wait_for(client, f"/v1/jobs/{left[state]}", "succeeded", "failed")["error"]

@@ -33,7 +33,9 @@ def _checked(response: httpx.Response) -> httpx.Response:
 
 @contextmanager
 def connected(url: str, token: str) -> Iterator[httpx.Client]:
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    if not token.isprintable():  # httpx would quote it in its refusal
+        raise BadInput("SNUGMAP_TOKEN: must be one line of text")
+    headers = {b"Authorization": f"Bearer {token}".encode()} if token else {}
     try:
         proxied = not is_loopback(httpx.URL(url).host)
         base = url.rstrip("/").removesuffix("/v1")

@@ -38,10 +38,10 @@ def _prepare(wanted: str) -> tuple["Service", list[str]]:
     service = open_service()
     from snugmap.jobs.queue import ROLES, possible_roles
 
-    possible = possible_roles(service)
-    roles = wanted.lower().replace(",", " ").split() or possible
-    if roles == ["none"]:
+    if (roles := wanted.lower().replace(",", " ").split()) == ["none"]:
         return service, []
+    possible = possible_roles(service)  # it waits for the solvers to be imported
+    roles = roles or possible
     for role in roles:
         if role not in ROLES:
             raise BadInput(f"--roles: {role[:40]!r} is not one of {', '.join(ROLES)}; or give none")

@@ -63,6 +63,7 @@ class Crew:
         self.members, self._heard = members, heard
         if gone := sorted(busy - members.keys()):
             self._engine.take_back(gone)
+        self._jobs.queue_imported()
         for job_id, turn in self._engine.abandoned():
             error = Unavailable(f"the job was given up: up to {MAX_RECOVERIES} workers died on it")
             self._jobs.advance(

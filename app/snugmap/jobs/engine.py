@@ -20,6 +20,10 @@ _POLL_SECONDS = 0.1
 _WIND_UP_SECONDS = 0.02  # after its step, a workflow holds its place for about this long
 
 
+def _name(ticket: Ticket) -> str:
+    return f"{ticket.id}.{ticket.turn}"
+
+
 class Engine:
     def __init__(self, settings: Settings, worker: str, roles: Sequence[str]) -> None:
         self._settings, self._worker, self._roles = settings, worker, roles
@@ -65,12 +69,16 @@ class Engine:
         options: EnqueueOptions = {
             "workflow_name": _WORKFLOW,
             "queue_name": _QUEUES[ticket.role],
-            "workflow_id": f"{ticket.id}.{ticket.turn}",
+            "workflow_id": _name(ticket),
             "app_version": _WORKFLOW_VERSION,
         }
         if not ticket.solo:
             options["priority"] = _BEHIND
         self._client.enqueue_in_transaction(connection, options, ticket.id, ticket.turn)
+
+    def withdraw(self, tickets: Sequence[Ticket]) -> None:
+        """A void ticket does no harm, but a thousand would hold up a queue for half a minute."""
+        DBOS.cancel_workflows(list(map(_name, tickets)))
 
     def wake(self) -> None:
         """Has this process look at its queues now."""

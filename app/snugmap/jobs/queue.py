@@ -1,5 +1,6 @@
 """This process's part in the shared jobs: it submits and reads them, and may work on them."""
 
+import gc
 import os
 import socket
 from collections.abc import Sequence
@@ -61,7 +62,9 @@ class JobQueue:
     def start(self) -> None:
         self.crew.join()
         self._engine.start(self._runner.run)
-        self.jobs.queue_imported()
+        # A look through all that the libraries hold would stall every call for 0.1 s.
+        gc.collect()
+        gc.freeze()
         self.crew.watch(self._stopping)
         log("started", worker=self.id, **self._facts)
 
@@ -147,5 +150,5 @@ class JobQueue:
         return batch_record(batch_id, [self._explained(*item) for item in items])
 
     def cancel_batch(self, batch_id: str) -> Record:
-        self._batches.cancel(batch_id)
+        self._engine.withdraw(self._batches.cancel(batch_id))
         return self.batch(batch_id)

@@ -1,5 +1,6 @@
 """Does a job's work in this process, and outlasts what may pass: an outage, or a crash."""
 
+import gc
 import logging
 import math
 import time
@@ -51,6 +52,7 @@ class Runner:
                 start = {"state": "running", "stage": "starting", "worker": self._worker}
                 if self._jobs.advance(job_id, {"turn": turn}, **start):
                     self._finish(self._jobs.get(job_id))
+                    gc.collect()  # left to itself, it waits for hundreds of jobs' cycles
                 return
             except DatabaseDown as error:
                 log("job waiting", logging.WARNING, job=job_id, cause=str(error))

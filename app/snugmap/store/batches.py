@@ -8,7 +8,7 @@ from sqlalchemy import Engine, exists, func, insert, select, update
 
 from snugmap.errors import NoMap, NotFound
 from snugmap.store.database import exclusively
-from snugmap.store.jobs import IS_ACTIVE, JobStore, Work
+from snugmap.store.jobs import IS_ACTIVE, TICKET, JobStore, Ticket, Work
 from snugmap.store.record import Record, batch_item
 from snugmap.store.tables import BatchRow, ItemRow, JobRow, MapRow
 
@@ -43,7 +43,7 @@ class BatchStore:
     def items(self, batch_id: str) -> list[tuple[Record, str | None]]:
         """In the order given, each with the role of its job."""
         job = (JobRow.state, JobRow.stage, JobRow.role, JobRow.error.label("failure"))
-        found = (MapRow.id, MapRow.facts["status"].as_string().label("status"), MapRow.withdrawn)
+        found = (MapRow.id, MapRow.status, MapRow.withdrawn)
         query = (
             select(ItemRow.name, ItemRow.job_id, ItemRow.error, ItemRow.cancelled, *job, *found)
             .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
@@ -57,17 +57,17 @@ class BatchStore:
             raise NotFound(f"there is no batch with the id {batch_id[:40]!r}")
         return [(_item(row) | {"job_id": row.job_id}, row.role) for row in rows]
 
-    def cancel(self, batch_id: str) -> None:
-        """A job goes on while a single call or another batch still wants it."""
+    def cancel(self, batch_id: str) -> list[Ticket]:
+        """Gives the tickets that now wait in vain. A job that anyone else wants goes on."""
         own = ItemRow.batch_id == batch_id
         unfinished = exists().where(JobRow.id == ItemRow.job_id, IS_ACTIVE)
         wanted = exists().where(ItemRow.job_id == JobRow.id, ~ItemRow.cancelled)
         unwanted = JobRow.id.in_(select(ItemRow.job_id).where(own)) & ~JobRow.solo & ~wanted
         with exclusively(self._engine) as connection:
             connection.execute(update(ItemRow).where(own, unfinished).values(cancelled=True))
-            connection.execute(
-                update(JobRow).where(unwanted, IS_ACTIVE).values(state="cancelled", stage=None)
-            )
+            stop = update(JobRow).where(unwanted, IS_ACTIVE).values(state="cancelled", stage=None)
+            stopped = connection.execute(stop.returning(JobRow.worker, *TICKET)).all()
+        return [Ticket(*ticket) for worker, *ticket in stopped if not worker]
 
 
 def _item(row: Any) -> Record:

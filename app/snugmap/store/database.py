@@ -5,14 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, IntegrityError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 
 from snugmap.errors import BadInput, DatabaseDown, Unavailable
 from snugmap.resources import resource_folder
 from snugmap.settings import Settings
 from snugmap.store.record import REVISION
+
+
+class _Pool(QueuePool):
+    def connect(self) -> PoolProxiedConnection:
+        try:
+            return super().connect()
+        except PoolTimeout as error:
+            raise DatabaseDown("the database is too slow: every connection is in use") from error
+
 
 _LOCK = int.from_bytes(b"snugmap")
 _SESSION_SETUP = {
@@ -23,6 +34,7 @@ _SESSION_SETUP = {
 _ENGINE_OPTIONS: dict[str, dict[str, Any]] = {
     "sqlite": {"max_overflow": -1},
     "postgresql": {
+        "poolclass": _Pool,
         "pool_size": 10,
         "max_overflow": 0,
         "pool_pre_ping": True,
@@ -45,9 +57,21 @@ def _explain(failure: ExceptionContext) -> None:
     raise kind(f"the database {place} cannot be used: {' '.join(str(cause).split())}")
 
 
+def _parsed(url: str) -> URL:
+    """A misread address has part of its password elsewhere, so the refusal quotes nothing."""
+    with suppress(ArgumentError, ValueError):
+        parsed = make_url(url)
+        if parsed.get_backend_name() == "sqlite" or "@" not in f"{parsed.host}{parsed.database}":
+            return parsed
+    raise BadInput(
+        "SNUGMAP_DATABASE_URL: must look like postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+        "with any @ in the password written as %40; or like sqlite:///FILE"
+    )
+
+
 def _connect(url: str) -> Engine:
     try:
-        if (backend := make_url(url).get_backend_name()) not in _ENGINE_OPTIONS:
+        if (backend := _parsed(url).get_backend_name()) not in _ENGINE_OPTIONS:
             raise ValueError("it must start with sqlite:/// or postgresql://")
         engine = create_engine(url, **_ENGINE_OPTIONS[backend])
     except (ArgumentError, ImportError, TypeError, ValueError) as error:

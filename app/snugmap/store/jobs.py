@@ -35,7 +35,7 @@ class Ticket(NamedTuple):
 
 Enqueue = Callable[[Connection, Ticket], None]
 
-_TICKET = [getattr(JobRow, name) for name in Ticket._fields]
+TICKET = [getattr(JobRow, name) for name in Ticket._fields]
 
 
 class JobStore:
@@ -75,7 +75,7 @@ class JobStore:
     def _queue_again(
         self, connection: Connection, which: ColumnElement[bool], **fields: Any
     ) -> None:
-        change = update(JobRow).where(which, IS_ACTIVE).returning(*_TICKET)
+        change = update(JobRow).where(which, IS_ACTIVE).returning(*TICKET)
         fields |= {"turn": JobRow.turn + 1, "state": "queued", "stage": None, "worker": None}
         for ticket in connection.execute(change.values(fields)).all():
             self._enqueue(connection, Ticket(*ticket))

@@ -4,8 +4,9 @@ from typing import Any, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
 
-from snugmap.errors import BadInput, TooLarge
+from snugmap.errors import BadInput, Cancelled, TooLarge
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -13,10 +14,13 @@ Shape = TypeVar("Shape", bound=BaseModel)
 async def read_body(call: Request, most: int) -> bytes:
     """It gives more than `most` bytes only if there are too many."""
     body = bytearray()
-    async for chunk in call.stream():
-        body += chunk
-        if len(body) > most:
-            break
+    try:
+        async for chunk in call.stream():
+            body += chunk
+            if len(body) > most:
+                break
+    except ClientDisconnect as error:
+        raise Cancelled("the client has left") from error
     return bytes(body)
 
 
