@@ -3,7 +3,7 @@ PORT ?= 8765
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint bench speed service formulas survey gpu gpu-bundles
+.PHONY: run test lint bench speed service formulas splits survey gpu gpu-bundles
 
 run: .venv/model.installed
 	@sh scripts/run.sh $(BIN)/snugmap $(PORT)
@@ -32,6 +32,9 @@ service: .venv/test.installed
 
 formulas: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/formulas.py $(ARGS)
+
+splits: .venv/test.installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/splits.py $(ARGS)
 
 survey: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/survey.py $(SPECS) $(ARGS)

@@ -47,6 +47,7 @@ _STAGES = {
     "design_kernel": _Stage("kernel.stages", "scheduling the formula"),
     "why_no_opencl": _Stage("kernel.stages", "looking for OpenCL"),
     "check_kernel": _Stage("kernel.stages", "verifying the kernel", 600, on_device=True),
+    "plan_split": _Stage("split.plan", "planning the split", 900),
     "suite": _Stage("bench.plan", "planning the benchmark"),
     "run_bench": _Stage("bench.measure", "the benchmark", 1800, on_device=True),
     "problem": _Stage("tune.plan", "planning the tuning"),

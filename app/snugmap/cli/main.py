@@ -17,6 +17,7 @@ from snugmap.cli import (
     measure,
     servers,
     specs,
+    split,
     sync,
 )
 from snugmap.cli.output import say
@@ -27,6 +28,7 @@ app.add_typer(maps.commands)
 app.add_typer(batch.commands)
 app.add_typer(sync.commands)
 app.add_typer(kernel.commands)
+app.add_typer(split.commands)
 app.add_typer(check.commands)
 app.add_typer(specs.commands)
 app.add_typer(measure.commands)

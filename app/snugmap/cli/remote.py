@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from snugmap.cli.output import say
+from snugmap.domain.sizes import size_text
 from snugmap.domain.tiling import tile_text
 from snugmap.errors import BY_KIND, BadInput, Cancelled, SnugmapError, Unavailable
 from snugmap.request import Request
@@ -17,6 +18,7 @@ from snugmap.store.record import ACTIVE, Record
 
 if TYPE_CHECKING:
     from snugmap.kernel.request import KernelRequest
+    from snugmap.split.request import SplitRequest
 
 _RESTART_SECONDS = 60
 
@@ -112,7 +114,7 @@ def kernel_remotely(
     names = {card: name for name, card in CARDS.items()} | {None: "cpu"}
     if request.card not in names:
         raise BadInput(f"--device: a server knows only {', '.join(names.values())}")
-    size = " ".join(f"{name}={','.join(map(str, values))}" for name, values in request.size.items())
+    size = size_text(request.size)
     query: dict[str, Any] = {"device": names[request.card], "size": size, "bits": request.bits}
     query |= {"tile": tile_text(request.tile), "refresh": request.refresh, "wait": 0}
     query |= {"require": "gpu"} if request.require_gpu else {}
@@ -122,6 +124,25 @@ def kernel_remotely(
         record = _follow(client, record, "kernel") if answer.status_code == 202 else record
         source = client.get(f"/v1/kernels/{record['id']}/source?lang={lang}", timeout=600)
         return record, _checked(source).text
+
+
+def split_remotely(url: str, token: str, request: "SplitRequest", device: str | None) -> Record:
+    """With a device, the record has the program."""
+    cluster = request.cluster
+    query: dict[str, Any] = {
+        name: f"{getattr(cluster, name):.0f}B" for name in ("memory", "inside", "between")
+    }
+    query |= {"nodes": cluster.nodes, "gpus": cluster.gpus, "rate": cluster.rate}
+    query |= {"size": size_text(request.size), "tile": tile_text(request.tile)}
+    query |= {"seconds": request.seconds, "row_bytes": request.row_bytes}
+    query |= {"program": device.lower()} if device else {}
+    with connected(url, token) as client:
+        patient = httpx.Timeout(60, read=None)  # the server limits each step's time
+        answer = client.post(
+            "/v1/splits", params=query, json=request.work.document(), timeout=patient
+        )
+        record: Record = _checked(answer).json()
+        return record
 
 
 def describe_remotely(url: str, token: str, words: str) -> Record:

@@ -16,3 +16,7 @@ def read_sizes(size: list[str] | None, more: list[str] | None) -> dict[str, list
             raise BadInput(f"--size: {found[1][:64]} is given twice")
         wishes[found[1]] = list(map(int, found[2].split(",")))
     return wishes
+
+
+def size_text(size: dict[str, list[int]]) -> str:
+    return " ".join(f"{name}={','.join(map(str, values))}" for name, values in size.items())

@@ -17,7 +17,7 @@ from snugmap.errors import BadInput, Busy, NotFound, SnugmapError
 from snugmap.jobs.queue import JobQueue
 from snugmap.run.devices import cores
 from snugmap.service import Service
-from snugmap.web import batches, builds, checks, drafts, jobs, kernels, maps, monitoring
+from snugmap.web import batches, builds, checks, drafts, jobs, kernels, maps, monitoring, splits
 from snugmap.web.dashboard.site import install
 from snugmap.web.guard import Guard
 from snugmap.web.headers import HeaderReader
@@ -63,7 +63,7 @@ def create_app(service: Service, roles: Sequence[str], closing: Callable[[], boo
     app.state.checks, app.state.inspections = checks.Line(), CapacityLimiter(2 * cores())
     app.state.headers = HeaderReader(service.maps)
     guarded = [Depends(Guard(service.settings.token))]
-    for module in (maps, kernels, builds, batches, jobs, checks, drafts):
+    for module in (maps, kernels, splits, builds, batches, jobs, checks, drafts):
         app.include_router(module.routes, prefix="/v1", dependencies=guarded, responses=_PROBLEMS)
     app.include_router(monitoring.routes, dependencies=guarded, responses=_PROBLEMS)
     app.include_router(monitoring.open_routes, responses=_PROBLEMS)

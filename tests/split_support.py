@@ -1,0 +1,98 @@
+"""Plans without a child process, and programs on real MPI ranks."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import softmax
+
+from snugmap.inspection import inspect
+from snugmap.split.plan import plan_split
+from snugmap.split.request import Cluster, SplitRequest, Work, load_work
+from support import CATALOGUE, ROOT, snugmap
+
+
+def work(name):
+    return (
+        Work(name, CATALOGUE[name])
+        if name in CATALOGUE
+        else load_work(ROOT / f"examples/{name}.toml")
+    )
+
+
+def planned(what, size, nodes, gpus, cluster=None, **options):
+    what = work(what) if isinstance(what, str) else what
+    sizes = {name: [value] for name, value in size.items()}
+    request = SplitRequest(what, sizes, Cluster(nodes, gpus, **cluster or {}), **options)
+    return plan_split(None, [inspect(each)[0] for each in what.geometries], request)[0]
+
+
+def case(name, n):
+    """The size, the inputs, and the results as one process gets them in float64."""
+    rng = np.random.default_rng(0)
+
+    def normal(*shape):
+        return rng.standard_normal(shape).astype("f")
+
+    x, size = normal(n, 3), {"n": n}
+    distances = pdist(x)
+    if name == "pairwise_distance":
+        return size, {"x": x}, {"D": distances}
+    if name == "normalised_distances":
+        total = squareform(distances).sum(1)
+        return (
+            size,
+            {"x": x},
+            {"P": distances / squareform(np.sqrt(np.outer(total, total)), checks=False)},
+        )
+    if name == "nbody":
+        mass, gaps = abs(normal(n)), x[None].astype(float) - x[:, None]
+        pulls = mass[None, :, None] * gaps / ((gaps**2).sum(2, keepdims=True) + 0.25) ** 1.5
+        return (
+            size,
+            {"x": x, "mass": mass, "softening": np.array(0.5)},
+            {"acceleration": pulls.sum(1)},
+        )
+    if name == "matrix_chain":
+        a, b, d = normal(n, 256), normal(256, 256), normal(256, n)
+        return size, {"A": a, "B": b, "D": d}, {"E": a.astype(float) @ b @ d}
+    inputs, w = {each: normal(n, 64) for each in ("query", "key", "value")}, n // 3
+    behind = np.subtract.outer(np.arange(n), np.arange(n))
+    scores = np.where(
+        (behind >= 0) & (behind < w), inputs["query"].astype(float) @ inputs["key"].T / 8, -np.inf
+    )
+    return size | {"w": w}, inputs, {"out": softmax(scores, 1) @ inputs["value"]}
+
+
+def run_on_ranks(name, n, nodes, gpus, folder):
+    """Compares the results, and the bytes that were sent with those planned, which it gives."""
+    size, inputs, results = case(name, n)
+    for each, values in inputs.items():
+        np.save(folder / f"{each}.npy", values)
+    options = [
+        f"--nodes={nodes}",
+        f"--gpus={gpus}",
+        "--json",
+        "-o",
+        folder / "program.py",
+        "--size",
+    ]
+    done = snugmap(
+        "split", ROOT / f"examples/{name}.toml", *options, *(f"{k}={v}" for k, v in size.items())
+    )
+    assert done.returncode == 0, done.stderr
+    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", str(nodes * gpus), sys.executable]
+    command = [*mpiexec, "-I", folder / "program.py", folder, folder / "out", "--cpu"]
+    report = json.loads(subprocess.check_output(command, timeout=300))
+    for each, wanted in results.items():
+        found = np.load(folder / f"out/{each}.npy")
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5 * abs(wanted).max())
+    record = json.loads(done.stdout)
+    assert report["sent"] == {
+        key: record["bytes"][key] for key in ("between_nodes", "inside_nodes")
+    }
+    assert sum(shard["bytes"] for shard in record["shards"]) == sum(report["sent"].values())
+    return report["sent"]
