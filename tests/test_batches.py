@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +14,8 @@ from zipfile import ZipFile
 import pytest
 from sqlalchemy import text
 
-from processes import SOLVER, serving, started, tiny, wait_for
+from postgres import free_port
+from processes import SOLVER, serving, started, tiny, until, wait_for
 from snugmap.domain.spec import Spec, read_spec
 from snugmap.domain.spec_lists import entries_of_file
 from snugmap.errors import Busy
@@ -110,6 +113,20 @@ def test_limits():
             assert answer.status_code == status, answer.text
         (item,) = post(client, [{"name": "p", "points": __file__}]).json()["items"]
         assert item["state"] == "failed" and "points" in item["error"]["detail"]
+        with socket.create_connection(("127.0.0.1", client.base_url.port)) as leaving:
+            leaving.sendall(
+                b"POST /v1/maps HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+            )
+        counted = until(
+            lambda: re.findall(r'derive_map",status="(\d+)', client.get("/metrics").text)
+        )
+        assert set(counted) == {"409"}  # a client that left is no fault of the server's
+
+
+def test_a_mangled_token_is_not_shown(monkeypatch):
+    monkeypatch.setenv("SNUGMAP_TOKEN", "very\nsecret")
+    told = snugmap("batch", "disc", "--server", f"http://127.0.0.1:{free_port()}").stderr
+    assert "one line" in told and "secret" not in told
 
 
 def test_a_full_queue_takes_none_of_a_batch(database, monkeypatch):

@@ -2,8 +2,12 @@
 
 import subprocess
 import sys
+from threading import Event
 
 from processes import SOLVER, serving, tiny
+from snugmap.jobs.runner import Runner
+from snugmap.store.jobs import JobStore
+from support import service
 
 CHECKS = ",".join(
     [
@@ -15,13 +19,13 @@ CHECKS = ",".join(
 
 def fuzz(folder, examples, seed, phases="examples,fuzzing"):
     """No job runs meanwhile and no model answers, so a call that would wait is not made to."""
-    with serving() as client:
-        batch = client.post(
-            "/v1/batches", params=SOLVER | {"wait": 60}, json={"specs": [tiny(0), 1]}
-        )
-    item = batch.json()["items"][0]
-    known = {"batch_id": batch.json()["id"], "map_id": item["map_id"], "job_id": item["job_id"]}
     with serving("--roles", "none") as client:
+        batch = client.post("/v1/batches", params=SOLVER, json={"specs": [tiny(0), 1]}).json()
+        job_id, running = batch["items"][0]["job_id"], service()
+        jobs = JobStore(running.engine, None)
+        Runner(running, jobs, "me", Event(), lambda: False).run(job_id, 0)
+        known = {"batch_id": batch["id"], "map_id": jobs.get(job_id).map_id, "job_id": job_id}
+        assert known["map_id"]
         for ids in ({}, known):
             fixed = [f'"path.{name}" = "{value}"' for name, value in ids.items()]
             (folder / "schemathesis.toml").write_text(
@@ -36,6 +40,7 @@ def fuzz(folder, examples, seed, phases="examples,fuzzing"):
             ]
             command += ["--checks", CHECKS, "--max-examples", str(examples), "--seed", str(seed)]
             command += ["--phases", phases, "--generation-database", "none"]
+            command += ["--include-path-regex", "|".join(ids)] if ids else []
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
             assert done.returncode == 0, done.stdout[-6000:] + done.stderr
 

@@ -1,7 +1,9 @@
 """Workers, their roles, and short forms of the faults that benchmarks/service.py runs at length."""
 
+import gc
 import json
 import os
+import weakref
 from threading import Event
 
 import pytest
@@ -9,7 +11,7 @@ import pytest
 import chaos
 from processes import SOLVER, serving, started, tiny, wait_for
 from snugmap.domain.spec import read_spec
-from snugmap.errors import Crashed
+from snugmap.errors import Crashed, NoMap
 from snugmap.jobs.runner import Runner
 from snugmap.request import Request
 from snugmap.store.jobs import JobStore, Work
@@ -104,6 +106,20 @@ def test_a_crashed_child_gets_one_more_try(crashes, state):
 
     bench.service.derive = crashing
     assert bench.run(0).state == state
+
+
+def test_a_job_leaves_no_garbage():
+    bench, left = Bench(), []
+
+    def littering(*_):
+        litter = Event()
+        litter.itself = litter
+        left.append(weakref.ref(litter))
+        gc.collect()  # which it outlives, so that only a full collection frees it
+        raise NoMap("none")
+
+    bench.service.derive = littering
+    assert (bench.run(0).state, left[0]()) == ("failed", None)
 
 
 def test_a_job_that_an_earlier_release_left_running_is_resumed(home):
