@@ -122,6 +122,42 @@ def test_heads_have_their_own_blocks_and_empty_rows_give_zero():
     assert (made.facts["passes"], found["empty_rows"] > 0) == (1, True)
 
 
+def test_conditions_guard_reads_and_a_row_that_is_masked_out_gives_zero():
+    """Its names are also OpenCL's."""
+    formula = """
+        total[i] = sum[j](local[j] ** 2 if mask[i, j] else 0)
+        half[i] = sum[j](local[j] / total[i] if mask[i, j] else 0)
+        step[i] = sum[j](local[j - 1] if j > 0 else local[j + 1] if inside(i, j + 1) else 7)
+        nearest[i] = argmin[j](local[j] * local[j] - local[i] * local[j])
+    """
+    outputs = {"half": "f32[n]", "step": "f32[n]", "nearest": "i32[n]"}
+    made, x = Made(kernel(formula, {"local": "f32[n]", "mask": "u8[packed]"}, outputs)), normal(300)
+    mask = np.tril(RNG.random((300, 300)) < 0.01)
+    arrays = {"local": x, "mask": mask[np.tril_indices(300)].astype("u1"), "half": x, "step": x}
+    found = made.runner()((300,), arrays | {"nearest": np.zeros(300, "i4")})
+    shares = mask @ x / np.where(mask.any(1), mask @ x**2, 1)
+    np.testing.assert_allclose(found["half"], shares, atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(found["step"], [7, *(x[1] + np.cumsum(x[:-1]))], atol=1e-4)
+    gaps = np.where(np.tri(300), x * x - np.outer(x, x), np.inf)
+    assert found["nearest"].tolist() == gaps.argmin(1).tolist()
+
+
+def test_millions_of_atomic_parts_keep_their_digits():
+    cube = {"vars": ["i", "j", "k"], "params": ["n"], "where": "0 <= k <= j < n and 0 <= i < 1"}
+    made = Made(kernel("y[i] = sum[j, k](c)", {"c": "f32"}, {"y": "f32[1]"}, cube))
+    found = made.runner()((2000,), {"c": np.array(0.1, "f"), "y": normal(1)})
+    np.testing.assert_allclose(found["y"], 0.1 * 2000 * 2001 / 2, rtol=1e-6)
+
+
+def test_the_explanation_and_the_source_are_as_recorded(request):
+    made, golden = example("nbody"), ROOT / "tests/golden/nbody_kernel.txt"
+    steps = made.facts["explanation"].values()
+    text = "\n\n".join([*("\n".join(lines) for lines in steps), made.design.body.text])
+    if request.config.getoption("--refresh"):
+        golden.write_text(text)
+    assert text == golden.read_text()
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_the_reference_agrees_with_plain_python(seed):
     spec = random_kernel(seed)

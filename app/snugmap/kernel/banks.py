@@ -69,19 +69,20 @@ def conflicts(shared: Shared, access: Access, element: int, limit: int | None = 
 
 
 def _candidates(lines: int, depth: int, fastest: int) -> Iterator[Shared]:
-    """Plain; then swizzled, which costs no memory; then padded, by as little as may be."""
+    """Plain; padded a little, which keeps offsets constant; swizzled; then padded by more."""
     run = (lines, depth)[fastest]
 
     def pitched(pitch: int) -> Layout:
         return Layout((lines, depth), (pitch, 1) if fastest else (1, pitch))
 
-    yield Shared(pitched(run))
+    pads = range(1, BANKS * (min(lines, depth) > 1))
+    yield from (Shared(pitched(run + pad)) for pad in (0, *pads[: run // 8]))
     if run.bit_count() == 1 and min(lines, depth) > 1:
         for base in range(5):
             for bits in range(1, 6 - base):
                 if (shift := max(run.bit_length() - 1, 5) - base) >= bits:
                     yield Shared(pitched(run), Swizzle(bits, base, shift))
-    yield from (Shared(pitched(run + pad)) for pad in range(1, BANKS * (min(lines, depth) > 1)))
+    yield from (Shared(pitched(run + pad)) for pad in pads[run // 8 :])
 
 
 Patterns = Callable[[int, int], Sequence[Access]]  # given the contiguous mode, and the widest move

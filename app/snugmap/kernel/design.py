@@ -11,7 +11,7 @@ from snugmap.domain.tiling import Tile, tile_text, tiled
 from snugmap.errors import BadInput
 from snugmap.kernel import explain
 from snugmap.kernel.arrange import Arrangement, Demands
-from snugmap.kernel.bounds import Geometry, coordinate_ranges, geometry_of, require_in_bounds
+from snugmap.kernel.bounds import Geometry, coordinate_ranges, geometry_of, in_bounds
 from snugmap.kernel.emit.dialects import Design
 from snugmap.kernel.emit.source import write_body
 from snugmap.kernel.formula import Formula
@@ -40,8 +40,7 @@ def checked_formula(spec: KernelSpec, plain: Spec) -> tuple[Formula, Geometry]:
     """The map is named after the kernel, so that kernels with other tiles can share a program."""
     formula = read_formula(spec, replace(plain, name=f"{spec.name[:50]}_shape"))
     domain = geometry_of(formula)
-    require_in_bounds(formula, domain)
-    return formula, domain
+    return in_bounds(formula, domain), domain
 
 
 def _typical_size(domain: Geometry, wishes: Mapping[str, Sequence[int]]) -> Size:

@@ -1,6 +1,6 @@
 """Says what each step of the lowering made, and checks the layouts cell by cell."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,19 +21,22 @@ def _head(name: str, variables: Sequence[Node], formula: Formula) -> str:
 def _reduction(each: Reduction, formula: Formula, names: dict[Reduction, str]) -> str:
     over = ", ".join(x.value for x in formula.coordinates if x not in each.kept)
     body = _inner(each.body, formula, names)
-    return f"{_head(names[each], each.node.args, formula)} = {each.fold}[{over}]({body})"
+    return f"{written(each.node, formula, names)} = {each.fold}[{over}]({body})"
 
 
 def _inner(body: Node, formula: Formula, names: dict[Reduction, str]) -> str:
-    return written(body, formula, names, by_name=True)
+    return written(body, formula, names, as_name=True)
 
 
 def _output(each: Output, formula: Formula, names: dict[Reduction, str]) -> str:
-    return f"{_head(each.array.name, each.indices, formula)} = {written(each.body, formula, names)}"
+    body = written(each.body, formula, names, formula.labels.get(each.body) != each.array.name)
+    return f"{_head(each.array.name, each.indices, formula)} = {body}"
 
 
 def _definitions(roots: list[Node], formula: Formula, names: dict[Reduction, str]) -> Iterator[str]:
-    outputs = {each.body for each in formula.outputs}
+    outputs = {
+        each.body for each in formula.outputs if formula.labels.get(each.body) == each.array.name
+    }
     for each in walk(roots):
         if (
             each in formula.labels
@@ -44,6 +47,11 @@ def _definitions(roots: list[Node], formula: Formula, names: dict[Reduction, str
             yield f"{_inner(each, formula, names)} = {written(each, formula, names)}"
 
 
+def _telling(lines: Iterable[str]) -> list[str]:
+    """Each once, without those that set a name to itself."""
+    return [line for line in dict.fromkeys(lines) if len(set(line.split(" = ", 1))) > 1]
+
+
 def formula_lines(formula: Formula) -> list[str]:
     names, lines = formula.reduction_names(), []
     for each in names:
@@ -51,7 +59,7 @@ def formula_lines(formula: Formula) -> list[str]:
     for output in formula.outputs:
         lines += [*_definitions([output.body], formula, names), _output(output, formula, names)]
     return [
-        *dict.fromkeys(lines),
+        *_telling(lines),
         f"Reals are computed in {formula.real}. Every index is proved to lie in its array.",
     ]
 
@@ -69,9 +77,9 @@ def pass_lines(passes: Passes) -> list[str]:
     if passes.finishes:
         lines.append("Then, for each cell:")
         steps = [*_definitions([each.body for each in passes.finishes], formula, names)]
-        lines += [
-            f"  {step}" for step in (*steps, *(_output(o, formula, names) for o in passes.finishes))
-        ]
+        steps += [_output(each, formula, names) for each in passes.finishes]
+        copied = f"its total goes to {', '.join(each.array.name for each in passes.finishes)}"
+        lines += [f"  {step}" for step in _telling(steps) or [copied]]
     if passes.batch:
         lines.append(
             f"Each value of {', '.join(axis.value for axis in passes.batch)} has its own blocks."

@@ -20,6 +20,7 @@ _OPERATORS = {
     ast.Mod: "mod",
 }
 _CONSTANTS = {"inf": math.inf, "pi": math.pi}
+_DERIVED = ("mean", "argmax", "argmin")
 _LARGEST_PRODUCT = 16  # a power up to this is multiplied out
 _ADVICE: dict[type[ast.AST], str] = {
     ast.MatMult: "write a product as sum[k](A[i, k] * B[k, j])",
@@ -97,11 +98,15 @@ class Expressions:
                 return apply("select", self._truth(tree.test), *arms)
             case ast.Call(
                 func=ast.Subscript(value=ast.Name(id=fold)) as head, args=[body], keywords=[]
-            ) if fold in FOLDS:
+            ) if fold in (*FOLDS, *_DERIVED):
                 return self._folded(fold, self.indexed(head)[1], self.number(body))
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._called(tree, name)
-        refuse(tree, "the reductions are sum, max and min" * isinstance(tree, ast.Call))
+        refuse(
+            tree,
+            "the reductions are sum, max, min, mean, argmax and argmin"
+            * isinstance(tree, ast.Call),
+        )
 
     def _truth(self, tree: ast.expr) -> Node:
         found = self.number(tree)
@@ -146,10 +151,18 @@ class Expressions:
         )
 
     def _called(self, tree: ast.Call, name: str) -> Node:
-        if name == "sum" or (name in FOLDS and len(tree.args) < 2):
+        match name, tree.args:
+            case "where", [test, yes, no]:
+                return self.number(ast.IfExp(test, yes, no))
+            case "pow", [base, exponent]:
+                return _power(self.number(base), self.number(exponent))
+            case "round", [operand]:
+                return apply("floor", apply("add", self.number(operand), 0.5))
+        if name in ("sum", *_DERIVED) or (name in FOLDS and len(tree.args) < 2):
             refuse(tree, f"name what it runs over, as in {name}[j](...)")
         if name not in BUILT_IN - {"packed", *_CONSTANTS}:
-            refuse(tree, f"the functions are abs, min, max, inside, {', '.join(FUNCTIONS)}")
+            others = "abs, min, max, pow, round, where, inside"
+            refuse(tree, f"the functions are {others}, {', '.join(FUNCTIONS)}")
         if name == "inside":
             _count(name, len(self.coordinates), len(tree.args))
             return apply("le", 0, nodes.place(map(self._index, tree.args)))
@@ -162,6 +175,12 @@ class Expressions:
     def _folded(self, fold: str, over: tuple[Node, ...], body: Node) -> Node:
         if len(set(over)) < len(over) or any(v.op not in ("coordinate", "axis") for v in over):
             raise BadInput(f"{fold}[...] takes coordinates and axes, each once")
+        if fold == "mean":
+            return apply("over", *(self._folded("sum", over, each) for each in (body, const(1))))
+        if fold in _DERIVED:
+            _count(fold, 1, len(over))
+            attains = apply("eq", body, self._folded(fold.removeprefix("arg"), over, body))
+            return self._folded("min", over, apply("select", attains, over[0], 2**31 - 1))
         for variable in reversed(over):
             body = nodes.fold_axis(fold, variable, body) if variable.op == "axis" else body
         kept = tuple(each for each in self.coordinates if each not in over)

@@ -22,12 +22,18 @@ def _repair(reduction: Reduction, result: Node) -> Repair | NoRepair:
 def _obstacle(reduction: Reduction, result: Node, repair: Repair, online: bool) -> str:
     """Why a total cannot be repaired each time that the result moves."""
     if reduction.fold != "sum" or not repair.shrinks:
-        return "would lose digits, as only a sum that shrinks with a maximum or minimum does not"
+        return "would lose digits or overflow, unlike a sum that shrinks as an extreme moves"
     if not online or len(reduction.kept) != 1:
         return "needs all terms in one block, as only a row of 2-D tiles has them"
     if result is not result.value.node or result.value.kept != reduction.kept:
         return "is for a result under other indices"
+    if any(r is not result and r.value.fold != "sum" for r in results_in(repair.change)):
+        return "reads another extreme, which may be moving too"
     return ""
+
+
+def _as_it_is(test: Node, truth: bool) -> Node:
+    return test if truth else apply("not", test)
 
 
 def fuse(formula: Formula, online: bool) -> tuple[Formula, dict[Reduction, Links], list[str]]:
@@ -39,27 +45,26 @@ def fuse(formula: Formula, online: bool) -> tuple[Formula, dict[Reduction, Links
     def anchored(reduction: Reduction) -> Node:
         """Its value, from a reduction that holds at a constant each result that it can."""
         total = nodes.fold_points(reduction.fold, reduction.kept, rewritten(reduction.body))
-        changes: list[tuple[Node, Repair]] = []
-        for result in list(results_in(total.value.body)):
+        changes: list[tuple[Node, Repair, Node]] = []
+        for result in [] if reduction.node in formula.ties else list(results_in(total.value.body)):
             found = _repair(total.value, result)
             if isinstance(found, Repair) and not found.shrinks and found.anchor is not None:
                 anchor = const(found.anchor if result.span else float(found.anchor))
+                reads = nodes.reading(total.value.body, result, _as_it_is)
                 body = substitute(total.value.body, {result: anchor})
                 total = nodes.fold_points(reduction.fold, reduction.kept, nodes.real(body))
-                changes.append((result, found))
+                changes.append((result, found, reads))
         if reduction.node in labels:
             labels.setdefault(total, labels[reduction.node] + "_terms" * bool(changes))
         value = total
-        for result, repair in changes:
+        for result, repair, reads in changes:
             held = substitute(repair.change, {old(result): const(repair.anchor or 0)})
-            value = apply(repair.op, value, held)
+            # A total with no term that reads the result stays as it is: the result may well be 0.
+            present = nodes.any_point(reduction.kept, nodes.dense_axes(result), reads)
+            labels.setdefault(present, "present")
+            value = apply("select", apply("lt", 0, present), apply(repair.op, value, held), value)
             moved.append((total, result, repair))
-        if not changes:
-            return value
-        # A fold of no terms is not repaired, since the result that it reads means nothing there.
-        present = nodes.fold_points("max", reduction.kept, const(1))
-        labels.setdefault(present, "present")
-        return apply("select", apply("lt", 0, present), value, total)
+        return value
 
     @cache
     def rewritten(each: Node) -> Node:

@@ -98,7 +98,9 @@ class Reduction:
 
     @cached_property
     def node(self) -> Node:
-        return node("result", (*self.kept, *self.dense), self, _folded(self.fold, self.body, 2**32))
+        return node(
+            "result", (*self.kept, *self.dense), self, _folded(self.fold, self.body, MAX_COUNT[64])
+        )
 
 
 @cache
@@ -147,6 +149,8 @@ def apply(op: str, *operands: Node | float) -> Node:
     first = int(op == "select")
     if op in (*FUNCTIONS, "over", "pow") or not all(arg.span for arg in args[first:]):
         args[first:] = map(real, args[first:])
+    if first and args[0].op == "const":
+        return args[1 if args[0].value else 2]
     neutral = {"add": 0, "sub": 0, "mul": 1, "over": 1, "div": 1}.get(op)
     if neutral is not None and args[1].is_const(neutral):
         return args[0]
@@ -187,6 +191,12 @@ def fold_axis(fold: str, over: Node, body: Node) -> Node:
 @cache
 def fold_points(fold: str, kept: tuple[Node, ...], body: Node) -> Node:
     return Reduction(fold, kept, dense_axes(body), body).node
+
+
+@cache
+def any_point(kept: tuple[Node, ...], dense: tuple[Node, ...], test: Node) -> Node:
+    """Above 0 if the test holds at one. It is kept for each of `dense`, so that they can batch."""
+    return Reduction("max", kept, by_name({*dense, *dense_axes(test)}), test).node
 
 
 def rebuilt(old: Node, args: Iterable[Node]) -> Node:
@@ -237,6 +247,36 @@ def walk(roots: Iterable[Node], into_results: bool = False) -> list[Node]:
 
 def results_in(expression: Node) -> Iterator[Node]:
     return (each for each in walk([expression]) if each.op == "result")
+
+
+def reading(expression: Node, target: Node, usable: Callable[[Node, bool], Node]) -> Node:
+    """A truth that holds wherever the value of `expression` rests on that of `target`.
+
+    `usable` gives something that follows from a test's being true, or false.
+    """
+    never, always = const(0), const(1)
+
+    def joined(op: str, parts: Iterable[Node]) -> Node:
+        neutral, absorbing = (always, never) if op == "and" else (never, always)
+        left = [each for each in dict.fromkeys(parts) if each is not neutral]
+        return absorbing if absorbing in left else combined(op, left or [neutral])
+
+    @cache
+    def visit(each: Node) -> Node:
+        if each is target:
+            return always
+        parts = list(map(visit, each.args))
+        if each.op == "select":
+            test = each.args[0]
+            for arm in (1, 2):
+                below = walk([each.args[arm]])
+                hidden = any(n.op == "fold" and n.value[1] in test.free for n in below)
+                parts[arm] = joined(
+                    "and", [always if hidden else usable(test, arm == 1), parts[arm]]
+                )
+        return joined("or", parts)
+
+    return visit(expression)
 
 
 def from_expr(expr: Expr, variable: Callable[[str], Node]) -> Node:

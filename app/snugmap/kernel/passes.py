@@ -9,6 +9,7 @@ from snugmap.kernel.fusion import Links, fuse
 from snugmap.kernel.nodes import Node, Reduction, results_in, walk
 
 ROW_WORDS, COLUMN_WORDS = 160, 8  # of the running totals that a thread can hold for one of each
+_LITTLE = 1 / 8
 
 
 @dataclass
@@ -107,7 +108,7 @@ def _tile_sweeps(passes: Passes, links: dict[Reduction, Links], lanes: int) -> I
 
 
 def _batches(formula: Formula) -> Iterator[tuple[Node, ...]]:
-    """First the axes whose values share no work; then more, those that share the least first."""
+    """First the axes whose values share little work; then more, by how little they share."""
     every = formula.nodes()
     swept = [each.body for each in formula.reductions()]
     swept += [output.body for output in formula.outputs if output.at_points]
@@ -118,7 +119,12 @@ def _batches(formula: Formula) -> Iterator[tuple[Node, ...]]:
         a for a in nodes.by_name(set.intersection(*axes or [set()]) - folded) if a.op == "axis"
     ]
     work = [each for each in walk(swept) if each.op in ("load", "fold", *nodes.FUNCTIONS)]
-    shared = {axis: sum(axis not in each.free for each in work) for axis in common}
-    common.sort(key=shared.__getitem__)
-    for count in range(sum(not cost for cost in shared.values()), len(common) + 1):
+
+    def shared(axis: Node) -> float:
+        """The part of the work for one of its values that would serve them all."""
+        costs = {each: nodes.width({*nodes.dense_axes(each)} - {axis}) for each in work}
+        return sum(costs[n] for n in work if axis not in n.free) / max(1, sum(costs.values()))
+
+    common.sort(key=shared)
+    for count in range(sum(shared(axis) <= _LITTLE for axis in common), len(common) + 1):
         yield tuple(common[:count])

@@ -136,6 +136,7 @@ class _Reader:
                 f"as in sum[{stray.value}](...)"
             )
         self.formula.labels.setdefault(body, self._new(head))
+        self.formula.heads[head] = variables
         shifted = not all(offset.is_const(0) for offset in offsets)
         self.names[head] = Definition(variables, offsets, body)
         if head in unwritten:

@@ -72,7 +72,10 @@ class _Scope:
 
 
 class Reference:
-    """With `shaken`, every rounded operation is moved at random, as far as rounding might."""
+    """With `shaken`, every rounded operation is moved at random, as far as rounding might.
+
+    Like rounding, that gives one operation on the same numbers the same result each time.
+    """
 
     def __init__(
         self,
@@ -90,6 +93,7 @@ class Reference:
             self.given["side"] = formula.geometry.scale ** size[0]
         self._type = np.finfo(np.float32 if formula.real == "f32" else np.float64)
         self._at_points = _Scope(dict(zip(formula.coordinates, points, strict=True)), 1)
+        self._salts: dict[Node, Tensor] = {}
         self._results: dict[Reduction, tuple[Tensor, Tensor]] = {}
         self._low = points.min(axis=1) if points.size else np.zeros(len(points), np.int64)
         self._sides = points.max(axis=1) - self._low + 1 if points.size else self._low + 1
@@ -129,7 +133,7 @@ class Reference:
 
     def _computed(self, each: Node, scope: _Scope) -> Tensor:
         if each.op == "const":
-            return self._rounded(each.value, 0) if not each.span else each.value
+            return self._rounded(each, each.value, 0) if not each.span else each.value
         if each.op == "given":
             return self.given[each.value]
         if each.op == "fold":
@@ -138,7 +142,7 @@ class Reference:
             terms = terms + np.zeros((axis.extent, *[1] * scope.rank), terms.dtype)
             total = _FOLDS[fold].reduce(terms)
             return (
-                self._summed(total, abs(terms).sum(0), axis.extent)
+                self._summed(each, total, abs(terms).sum(0), axis.extent)
                 if fold == "sum" and not each.span
                 else total
             )
@@ -157,7 +161,7 @@ class Reference:
             row = self._find(keys, self._keys(args[: len(kept)], kept))
             return totals[(*args[len(kept) :][::-1], row)]
         value = _MEANING[each.op](*args)
-        return value if each.span or each.op in _EXACT else self._rounded(value, abs(value))
+        return value if each.span or each.op in _EXACT else self._rounded(each, value, abs(value))
 
     def _keys(self, coordinates: Sequence[Tensor], positions: Sequence[int]) -> Tensor:
         """One number for each tuple in the points' box, and -1 outside it."""
@@ -194,19 +198,23 @@ class Reference:
                 ]
                 found = _FOLDS[reduction.fold].reduceat(terms, starts, axis=-1)
                 if reduction.fold == "sum" and not reduction.body.span:
-                    found = self._summed(found, np.add.reduceat(abs(terms), starts, axis=-1), sizes)
+                    found = self._summed(
+                        reduction.node, found, np.add.reduceat(abs(terms), starts, axis=-1), sizes
+                    )
                 totals[..., :-1] = found
             self._results[reduction] = keys, totals
         return self._results[reduction]
 
-    def _summed(self, total: Tensor, magnitudes: Tensor, terms: Tensor) -> Tensor:
+    def _summed(self, each: Node, total: Tensor, magnitudes: Tensor, terms: Tensor) -> Tensor:
         """Roundings add up like a random walk, in whatever order the terms come."""
-        return self._rounded(total, magnitudes * (1 + np.sqrt(terms) / 16))
+        return self._rounded(each, total, magnitudes * (1 + np.sqrt(terms) / 16))
 
-    def _rounded(self, value: Tensor, magnitude: Tensor) -> Tensor:
+    def _rounded(self, each: Node, value: Tensor, magnitude: Tensor) -> Tensor:
         if not self._shaken:
             return value
-        noise = self._shaken.random(np.shape(value), np.float32) * 2 - 1
+        flip, factor = self._salts.setdefault(each, self._shaken.integers(-(2**63), 2**63, 2) | 1)
+        bits = np.asarray(value, np.float64).view(np.int64)
+        noise = np.multiply(bits ^ bits >> 32 ^ flip, factor) * 2.0**-63
         moved = np.where(
             np.isfinite(magnitude),
             value + noise * (_SLACK * float(self._type.eps)) * magnitude,

@@ -5,6 +5,7 @@ given: h(g(old, x)) = g(new, x) for every x, and h distributes over the fold.
 """
 
 import operator
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -52,7 +53,12 @@ def old(result: Node) -> Node:
     return nodes.node("old", (result,), None, result.span)
 
 
+@cache
 def _is_nonnegative(each: Node) -> bool:
+    if each.span:
+        return each.span[0] >= 0
+    if each.op == "select":
+        return all(map(_is_nonnegative, each.args[1:]))
     squares = each.op == "mul" and each.args[0] is each.args[1]
     if each.op in ("add", "mul", "over", "fold", "max", "min", "real") and not squares:
         return all(map(_is_nonnegative, each.args))
@@ -103,6 +109,10 @@ class _Terms:
             return nodes.real(known[term])
         if term.is_number and term.is_real:
             return const(float(term))
+        if term.is_Add and len(term.args) == 2 and term.args[1].could_extract_minus_sign():
+            return apply("sub", self.node(term.args[0]), self.node(-term.args[1]))
+        if term.is_Pow and term.base == 2:
+            return apply("exp2", self.node(term.exp))
         if term.is_Pow:
             base, exponent = map(self.node, term.args)
             return apply("over", 1, base) if term.exp == -1 else apply("pow", base, exponent)
@@ -111,6 +121,13 @@ class _Terms:
         args = list(map(self.node, term.args))
         word = _WORDS[term.func]
         return nodes.combined(word, args) if word in ("add", "mul") else apply(word, *args)
+
+    def text(self, op: str, change: Any) -> str:
+        """`old` comes before `new`, and `t` before both."""
+        inner = sympy.sstr(change, order="rev-lex")
+        inner = f"({inner})" if op == "mul" and change.is_Add else inner
+        spaced = re.sub(r"\*+|/", r" \g<0> ", inner)
+        return f"t {'*' if op == 'mul' else '+'} {spaced}"
 
     def ratio_node(self, change: Any) -> Node:
         """A power of old / new is computed from that ratio, whose parts might overflow."""
@@ -155,9 +172,17 @@ def derive_repair(reduction: Reduction, result: Node) -> Repair:
         else:  # it must keep the order
             distributes = bool(sympy.diff(repair, t).is_positive)
         if distributes:
-            return _described(terms, op, change, str(repair))
-        reason = f"its repair, {repair}, does not distribute over {reduction.fold}"
+            return _described(terms, op, change, terms.text(op, change))
+        reason = f"its repair, {terms.text(op, change)}, does not distribute over {reduction.fold}"
     raise NoRepair(reason)
+
+
+def _is_mild(change: Any, old: Any) -> bool:
+    """Of degree 1 at most. Terms such as (x / scale) ** 8 would overflow without their scale."""
+    degree = (sympy.diff(change, old) * old / change).subs(
+        dict.fromkeys(change.free_symbols, 10**9)
+    )
+    return bool(degree.is_comparable and abs(degree) < 1.25)
 
 
 def _described(terms: _Terms, op: str, change: Any, text: str) -> Repair:
@@ -170,7 +195,7 @@ def _described(terms: _Terms, op: str, change: Any, text: str) -> Repair:
         op == "mul" and slope != 0 and bool(slope.is_negative or (steep and not slope.is_positive))
     )
     anchor = None
-    if not steep and change.free_symbols <= {old, new}:
+    if not steep and change.free_symbols <= {old, new} and (op == "add" or _is_mild(change, old)):
         values = ((n, change.subs(old, n)) for n in ((1, 0, 2) if op == "mul" else (0, 1)))
         usable = (
             n for n, held in values if held != 0 and not held.has(sympy.nan, sympy.zoo, sympy.I)

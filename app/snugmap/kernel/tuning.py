@@ -22,7 +22,7 @@ _COSTS = {"over": 8, "pow": 40, "place": 8, "div": 4, "mod": 4, "old": 0, "real"
 _COSTS |= {"sqrt": 8, "rsqrt": 4, "exp": 8, "exp2": 4, "log": 20, "log2": 20}
 _COSTS |= dict.fromkeys(("sin", "cos", "tanh", "erf"), 24)
 _SHARED_READ, _BARRIER, _ATOMIC, _TILE_START = 4, 30, 20, 40  # in issue slots
-_BASE_REGISTERS, _MOST_REGISTERS, _MOST_CELLS = 40, 232, 32
+_BASE_REGISTERS, _MOST_REGISTERS, _MOST_CELLS = 40, 200, 32
 _SHORT = 8
 _MOST_UNROLLED = 4096  # operations, so that a tile's code stays in the instruction cache
 _HIDING_WARPS = 12  # on a processor, with which latency is taken to be hidden
@@ -70,6 +70,7 @@ class _Model:
             min(4, o.depth) * blocking.cells[o.side] for o in {*self.demands.operands.values()}
         )
         held = self.words[0] * rows + self.words[1] * columns
+        held += 3 * len(self.demands.at_points) * rows * columns  # values and addresses, in flight
         # With no long loop, a compiler takes a thread's cells a few at a time.
         together = rows * columns if self.has_loops else min(_SHORT, rows * columns)
         return _BASE_REGISTERS + held + self.double * (self.live * together + fragments // 2)

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,9 @@ Run = Callable[[Size, Arrays], Arrays]  # given the inputs and the outputs' firs
 
 _MOST_POINTS, _MOST_CELLS, _MOST_BOX = 60_000, 1_500_000, 2_000_000
 _SIZES, _DRAWS = 5, 60
-_SHAKES, _TOLERANCE = 4, 4  # a cell may differ by so many times the most that shaking moves it
+_MOST_FOR_A_FULL_TILE = 8_000_000  # cells, for one size more
+_SHAKES = range(2, 13)  # more are made only while a cell is in doubt
+_TOLERANCE = 4  # a cell may differ by so many times the most that shaking moves it
 _LOOSE = (
     0.05  # a cell whose tolerance is above this share of its array's typical value tells little
 )
@@ -42,11 +45,18 @@ def is_small(formula: Formula, domain: Geometry, size: Size, points: int, cells:
     return max(largest / 8, count * depth) <= cells
 
 
+def _full_tiles(points: Tensor, tile: Tile) -> int:
+    if not tile:
+        return 0
+    keys = (points[0] // tile[0] << 32) + points[1] // tile[1]
+    return int((np.unique(keys, return_counts=True)[1] == math.prod(tile)).sum())
+
+
 def awkward_sizes(formula: Formula, domain: Geometry, tile: Tile) -> list[Size]:
     """The largest that are quick, at ragged sizes; lopsided ones; tiny ones; and empty ones."""
 
-    def is_quick(size: Size) -> bool:
-        small = is_small(formula, domain, size, _MOST_POINTS, _MOST_CELLS)
+    def is_quick(size: Size, cells: int = _MOST_CELLS) -> bool:
+        small = is_small(formula, domain, size, _MOST_POINTS, cells)
         return small and (
             isinstance(domain, FractalDomain) or volume(domain.box(size) or []) <= _MOST_BOX
         )
@@ -57,7 +67,7 @@ def awkward_sizes(formula: Formula, domain: Geometry, tile: Tile) -> list[Size]:
         return list(dict.fromkeys([*levels[:-4:-1], *levels[:2]]))
     rng, drawn = random.Random(0), set()
     for draw in range(_DRAWS):
-        reach = 3 * max(tile, default=100) // 2 ** (draw % 5) + 2
+        reach = 5 * max((*tile, 60)) // 2 ** (draw % 5) + 2
         drawn.add(
             tuple(
                 p + rng.choice([rng.randrange(9), *[rng.randrange(reach // 2, reach)] * 2])
@@ -71,6 +81,14 @@ def awkward_sizes(formula: Formula, domain: Geometry, tile: Tile) -> list[Size]:
     for n in range(len(least) * bool(filled)):
         shortfalls = {size: sum(size) / (abs(size[n]) + 40) for size in filled}
         chosen.append(max(filled, key=shortfalls.__getitem__))
+
+    def has_full_tile(size: Size) -> bool:
+        return _full_tiles(points_of(formula, domain, size), tile) > 0
+
+    if tile and not any(map(has_full_tile, chosen)):
+        grown = (tuple(p + side * n + 3 for p in least) for side in sorted(tile) for n in (1, 2, 3))
+        affordable = (size for size in grown if is_quick(size, _MOST_FOR_A_FULL_TILE))
+        chosen += sorted(filter(has_full_tile, affordable), key=domain.count)[:1]
     below = [tuple(p - step for p in least) for step in (1, 3)]
     return list(dict.fromkeys([*chosen, *filter(is_quick, [least, *below])]))
 
@@ -133,7 +151,7 @@ def _trials(
 def verify(formula: Formula, domain: Geometry, tile: Tile, run: Run) -> dict[str, Any]:
     """Raises NoMap at the first wrong cell, and Undecided if too few cells tell anything."""
     sizes, rng = awkward_sizes(formula, domain, tile), np.random.default_rng(0)
-    cells = telling = empty_rows = 0
+    cells = telling = empty_rows = full_tiles = 0
     worst, told = 0.0, set()
     for size, points, kind in _trials(formula, domain, sizes):
         named = ", ".join(
@@ -146,16 +164,12 @@ def verify(formula: Formula, domain: Geometry, tile: Tile, run: Run) -> dict[str
             found = run(size, arrays)
         except NoMap as fault:
             raise NoMap(f"{place} {fault}") from fault
-        exact, *others = (
-            Reference(formula, size, points, inputs, shaken) for shaken in [None, *[rng] * _SHAKES]
-        )
+        evaluated = _evaluations(formula, size, points, inputs)
+        full_tiles += _full_tiles(points, tile)
         for output in formula.outputs:
-            name, wanted = output.array.name, exact.output(output)
-            with np.errstate(all="ignore"):
-                allowed = _tolerances(
-                    wanted, [each.output(output) for each in others], found[name].dtype
-                )
-                share, clear = _compared(name, found[name], wanted, allowed, place)
+            name = output.array.name
+            wanted = evaluated(-1)[name]
+            share, clear = _judged(name, found[name], wanted, evaluated, place)
             cells, telling, worst = (
                 cells + wanted.size,
                 telling + int(clear.sum()),
@@ -181,8 +195,36 @@ def verify(formula: Formula, domain: Geometry, tile: Tile, run: Run) -> dict[str
         "cells": cells,
         "telling_cells": telling,
         "empty_rows": empty_rows,
+        "full_tiles": full_tiles,
         "worst_share_of_tolerance": worst,
     }
+
+
+def _judged(
+    name: str, got: Tensor, wanted: Tensor, shaken: Callable[[int], Arrays], place: str
+) -> tuple[float, Tensor]:
+    for count in _SHAKES:
+        with np.errstate(all="ignore"):
+            allowed = _tolerances(wanted, [shaken(n)[name] for n in range(count)], got.dtype)
+            try:
+                return _compared(name, got, wanted, allowed, place)
+            except NoMap as error:
+                fault = error
+    raise fault
+
+
+def _evaluations(
+    formula: Formula, size: Size, points: Tensor, inputs: Arrays
+) -> Callable[[int], Arrays]:
+    """Number -1 is exact, and the others are shaken."""
+
+    @cache
+    def evaluated(number: int) -> Arrays:
+        shaken = None if number < 0 else np.random.default_rng(number)
+        reference = Reference(formula, size, points, inputs, shaken)
+        return {each.array.name: reference.output(each) for each in formula.outputs}
+
+    return evaluated
 
 
 def _compared(
@@ -191,7 +233,8 @@ def _compared(
     """The largest share of its tolerance that a cell took, and the cells with a tight one."""
     if got.dtype.kind != "f":
         wanted = wanted.astype(got.dtype)
-    same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
+    # A total that is divided by 0 once is infinite, where terms divided one by one give NaN.
+    same = (got == wanted) | (~np.isfinite(got) & np.isnan(wanted))
     error = np.where(same, 0, abs(got.astype(float) - wanted))
     for cell in np.argwhere(
         ~(same | (error <= allowed) | np.isinf(allowed)) | (~same & (allowed == 0))

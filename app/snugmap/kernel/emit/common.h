@@ -24,6 +24,19 @@
         } \
     }
 
+// A snugmap_product is never fused with a sum, so that it is the same wherever it is computed.
+#ifdef __OPENCL_VERSION__
+#define SNUGMAP_ADD_LONG(cell, part) atom_add(cell, (long long)(part))
+SNUGMAP_DEVICE float snugmap_product_f32(float a, float b) { return a * b; }
+#ifdef cl_khr_fp64
+SNUGMAP_DEVICE double snugmap_product_f64(double a, double b) { return a * b; }
+#endif
+#else
+#define SNUGMAP_ADD_LONG(cell, part) atomicAdd((unsigned long long *)(cell), (unsigned long long)(long long)(part))
+#define snugmap_product_f32 __fmul_rn
+#define snugmap_product_f64 __dmul_rn
+#endif
+
 // As in NumPy, a NaN wins a maximum and a minimum.
 #define SNUGMAP_FOLDS(suffix, type, word, swap, is_nan) \
     SNUGMAP_INLINE type snugmap_add_##suffix(type a, type b) { return a + b; } \

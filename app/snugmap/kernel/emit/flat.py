@@ -15,7 +15,8 @@ _STRIDING = "for (long long index = {first}; index < {end}; index += {blocks} * 
 
 
 def _blocks(cells: str) -> str:
-    return f"snugmap_min_i64({_MOST_BLOCKS}, ({cells} + {_THREADS - 1}) / {_THREADS})"
+    """A thread has two cells at least, so that small sizes run the loop as large ones do."""
+    return f"snugmap_min_i64({_MOST_BLOCKS}, ({cells} + {2 * _THREADS - 1}) / {2 * _THREADS})"
 
 
 def _striding(end: str, block: str = "SNUGMAP_BLOCK", blocks: str = "SNUGMAP_BLOCKS") -> str:
@@ -86,9 +87,10 @@ def point_sweep(program: Program, sweep: Sweep, name: str) -> Step:
 
 def cells_of(program: Program, lengths: Sequence[Node]) -> str:
     """C for their product, which cannot overflow."""
-    product = "1"
-    for length in lengths:
-        text = plain(program, length)
+    product, *others = (
+        plain(program, each) for each in [*lengths, *[nodes.const(1)] * (2 - len(lengths))]
+    )
+    for text in others:
         product = f"snugmap_times({product}, {text})"
     return product
 
@@ -110,7 +112,9 @@ def finish(program: Program, output: Output, name: str) -> Step:
         lines.append(f"const long long {own} = job{f' % {end}' * bool(position)}{shift};")
         lines += [f"job /= {end};"] * bool(position)
         places[variable] = own
-    values = Values(program, places, [output.body])
+    values = Values(
+        program, places, [output.body, *(program.slot(r)[1] for r in nodes.results_in(output.body))]
+    )
     stored = program.stored(output.array, "index", values.text(output.body))
     cells = cells_of(program, output.array.shape)
     used = [

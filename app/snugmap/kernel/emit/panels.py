@@ -89,36 +89,36 @@ class Panels:
         program, table = self.program.scratch(), self.arrangement.panels[operand]
         name, depth, loaded = self.names[operand], operand.depth, table.loaded
         blocking, below = self.arrangement.blocking, depth
-        places = {self.coordinates[operand.side]: f"({self.starts[operand.side]} + line_)"}
+        places = {self.coordinates[operand.side]: f"({self.starts[operand.side]} + line)"}
         for axis in operand.axes:
             below //= axis.extent
-            places[axis] = "deep_" if axis.extent == depth else f"(deep_ / {below} % {axis.extent})"
+            places[axis] = "deep" if axis.extent == depth else f"(deep / {below} % {axis.extent})"
         values = Values(program, places)
         values.checked = True
         if loaded == 1:
             value = values.text(operand.read)
-            moves = [f"{name}[{located(table.shared, 'line_', 'deep_')}] = {value};"]
+            moves = [f"{name}[{located(table.shared, 'line', 'deep')}] = {value};"]
         else:
             array, stored = operand.read.value, table.accesses[0].width
             source = (
                 f"{program.name(array.name)} + "
                 f"{values.text(program.formula.address(array, operand.read.args))}"
             )
-            target = located(table.shared, "line_", f"deep_ + {stored} * part")
+            target = located(table.shared, "line", f"deep + {stored} * part")
             write = (
-                f"SNUGMAP_WRITE{stored}({name} + {target}, given_ + {stored} * part)"
+                f"SNUGMAP_WRITE{stored}({name} + {target}, given + {stored} * part)"
                 if stored > 1
-                else f"{name}[{target}] = given_[part];"
+                else f"{name}[{target}] = given[part];"
             )
             moves = [
-                f"float given_[{loaded}] = {{0}};",
+                f"float given[{loaded}] = {{0}};",
                 f"if ({values.text(values.presence(operand.read))}) "
-                f"SNUGMAP_READ{loaded}(given_, SNUGMAP_GLOBAL, {source})",
+                f"SNUGMAP_READ{loaded}(given, SNUGMAP_GLOBAL, {source})",
                 f"SNUGMAP_EACH(part, {loaded // stored}) {write}",
             ]
         cells, step = blocking.tile[operand.side] * depth, blocking.count * loaded
-        place = f"line_ = at / {depth}, deep_ = at % {depth}" if depth > 1 else "line_ = at"
-        place += ", deep_ = 0" * (depth == 1 and bool(operand.axes))
+        place = f"line = at / {depth}, deep = at % {depth}" if depth > 1 else "line = at"
+        place += ", deep = 0" * (depth == 1 and bool(operand.axes))
         head = f"for (int at = thread{f' * {loaded}' * (loaded > 1)}; at < {cells}; at += {step})"
         return braced(head, [f"const int {place};", *values.lines, *moves])
 

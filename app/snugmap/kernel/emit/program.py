@@ -22,8 +22,13 @@ _OWN = """
     at attempt band bands barrier blockDim blockIdx blocks bytes c cell cells domain extent fabs
     first float2 float4 given_plan gridDim in index job low offset other parameters part plan point
     pow r range redo result shapes share shares stream thread threadIdx tile tiles valid
-    workspace workspace_bytes atomicAdd atomicCAS warpSize both_ all_ given_ line_ deep_
+    workspace workspace_bytes atomicAdd atomicCAS warpSize both_ all_ given line deep
 """
+_FOREIGN = re.compile(
+    r"kernel|global|local|constant|generic|pipe|uniform|(read|write)_only|read_write|complex|quad"
+    r"|imaginary|(u?(char|short|int|long|longlong)|float|double|half|bool|dim)\d*|\w+_t"
+    r"|v(load|store)_half|get_\w+|(CLK?|FLT|DBL|HALF|U?INT|U?LONG|CHAR|SHRT)_\w+|(cl_|cuda)\w+"
+)
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -64,6 +69,8 @@ class Program:
     def fresh(self, wish: str) -> str:
         stem = re.sub(r"\W", "_", wish, flags=re.ASCII)[:40]
         stem = usable_name(stem, "snugmap")
+        if _FOREIGN.fullmatch(stem) or stem.startswith(f"{self.formula.name}_"):
+            stem = f"my_{stem}"
         options: Iterator[str] = (f"{stem}{n if n > 1 else ''}" for n in count(1))
         name = next(
             each
@@ -133,9 +140,15 @@ class Program:
         same = array.element == self.formula.real
         return f"{name}[{address}] = {value if same else f'({_STORED[array.element]})({value})'};"
 
+    def kept_as(self, reduction: Reduction) -> str:
+        """In the workspace. A cell that takes millions of atomic parts would stall in f32."""
+        crowded = not reduction.kept or self.passes.sweeps[0].owned is None
+        is_wide = crowded and reduction.fold == "sum" and not reduction.node.span
+        return "f64" if is_wide else self.suffix(reduction.node)
+
     def workspace(self, reduction: Reduction) -> str:
         offset = f"plan.offset[{list(self.totals).index(reduction)}]"
-        return f"((SNUGMAP_GLOBAL {self.type(reduction.node)} *)(workspace + {offset}))"
+        return f"((SNUGMAP_GLOBAL {C_TYPES[self.kept_as(reduction)]} *)(workspace + {offset}))"
 
     def slot(self, result: Node) -> tuple[Node, Node]:
         """Where a result is in its workspace, and whether it is there at all."""
@@ -154,9 +167,11 @@ class Program:
         return address, nodes.combined("and", tests[len(tests) > 1 :])
 
     def atomically(self, reduction: Reduction, address: str, part: str) -> str:
-        cell, suffix = f"{self.workspace(reduction)} + {address}", self.suffix(reduction.node)
+        cell, suffix = f"{self.workspace(reduction)} + ({address})", self.kept_as(reduction)
         if reduction.fold == "sum" and not reduction.node.span:
             return f"SNUGMAP_ADD_REAL({suffix}, {cell}, {part});"
+        if reduction.fold == "sum" and suffix == "i64":
+            return f"SNUGMAP_ADD_LONG({cell}, {part});"
         return f"snugmap_swap_{FOLDS[reduction.fold]}_{suffix}({cell}, {part});"
 
     def batch_lines(self) -> list[str]:

@@ -7,7 +7,7 @@ from snugmap.kernel import nodes
 from snugmap.kernel.arrange import Arrangement
 from snugmap.kernel.emit import flat
 from snugmap.kernel.emit.dialects import Body
-from snugmap.kernel.emit.program import Program, Step, braced, indented
+from snugmap.kernel.emit.program import C_TYPES, Program, Step, braced, indented
 from snugmap.kernel.emit.tiles import TileSweep
 from snugmap.kernel.nodes import Node
 from snugmap.kernel.passes import Passes
@@ -62,6 +62,7 @@ def write_body(
     text = "\n\n".join("\n".join(part) for part in parts)
     depth = max(nodes.width(nodes.dense_axes(each)) for each in formula.nodes())
     in_vectors = depth <= _SHORT and any(each.blocking.count == 1 for each in arrangements)
+    in_vectors = in_vectors and not formula.ties
     return Body(f"{text}\n", "\n".join(_launcher(program, steps)) + "\n", signature, in_vectors)
 
 
@@ -128,7 +129,7 @@ def _prepare(
     for n, each in enumerate(program.totals):
         size = (
             f"snugmap_times({flat.workspace_cells(program, each)}, "
-            f"sizeof({program.type(each.node)}))"
+            f"sizeof({C_TYPES[program.kept_as(each)]}))"
         )
         lines.append(f"plan.offset[{n}] = plan.workspace_bytes;")
         lines.append(

@@ -56,7 +56,8 @@ class TileSweep:
         )
         jobs = f"plan.bands[{owned}]" + f" * {batch}" * (batch > 1)
         shares = f"plan.shares[{number}]"
-        wanted = f"snugmap_min_i64(plan.bands[{1 - owned}], {_ENOUGH_BLOCKS} / ({jobs} + 1) + 1)"
+        most = f"plan.bands[{1 - owned}] / 3 + 1"  # so that small sizes run what large ones do
+        wanted = f"snugmap_min_i64({most}, {_ENOUGH_BLOCKS} / ({jobs} + 1) + 1)"
         setup = [f"{shares} = {wanted};"] * self.is_shared
         band = f"plan.bands[{owned}] - 1 - job" if backwards else "job"
         lines = [
@@ -83,6 +84,8 @@ class TileSweep:
             f"A block walks the tiles that share a stretch of {x}. Threads "
             f"and values: {self.arrangement.thread_value}"
         )
+        if self.alone:  # one thread has nobody to wait for
+            lines = [line for line in lines if line.strip() != _BARRIER]
         blocks = f"{jobs} * {shares}" if self.is_shared else jobs
         return Step(name, self.blocking.count, blocks, lines, remark, setup)
 
@@ -185,7 +188,10 @@ class TileSweep:
             before = old(result)
             unset = apply("eq", before, nodes.identity(result.value.fold, result))
             safe = apply("select", apply("le", apply("abs", change), 1.0), change, math.nan)
-            return apply("select", apply("or", apply("eq", before, result), unset), 1.0, safe)
+            still = apply("eq", before, result)
+            # An exponential knows what to make of an infinite extreme. A ratio does not.
+            still = still if change.op in ("exp", "exp2") else apply("or", still, unset)
+            return apply("select", still, 1.0, safe)
 
         return {
             reduction: nodes.combined(
@@ -221,6 +227,7 @@ class TileSweep:
         inside = f"in{values.subscript(over)}"
         self._locate(values, None if full else inside)
         self._remember(values)
+        guard = "" if full else f"if ({inside}) "
         stages = sorted(
             self.sweep.reductions, key=lambda r: (r in factors, len(program.passes.held(r)))
         )
@@ -229,15 +236,11 @@ class TileSweep:
                 for each in group:
                     if each in factors:
                         self._repair(values, each, factors[each])
-                    part = values.text(each.body, over, int(not full))
-                    part = part if full else f"{inside} ? {part} : {program.identity(each)}"
-                    values.lines.append(
-                        values.each(
-                            over, program.folded(each.fold, each.node, self._total(each), part)
-                        )
-                    )
+                    part = values.text(each.body, over)
+                    fold = program.folded(each.fold, each.node, self._total(each), part)
+                    values.lines.append(values.each(over, guard + fold))
         for output in self.sweep.stores:
-            values.store(output, "" if full else f"if ({inside}) ")
+            values.store(output, guard)
         if not self.alone:
             return values.lines
         return braced(f"for (int r = 0; r < {self.blocking.tile[0]}; r++)", values.lines)
@@ -277,32 +280,37 @@ class TileSweep:
         )
         values.places[nodes.place(coordinates)] = f"({first} + {self.panels.line(self.contiguous)})"
 
-    def _written(self, reduction: Reduction, places: dict[Node, str], total: str) -> list[str]:
-        values = Values(self.program.scratch(), places)
-        with values.looping(self.program.passes.held(reduction), unrolled=True):
-            address, present = map(values.text, self.program.slot(reduction.node))
-            write = f"{self.program.workspace(reduction)}[{address}] = {total};"
-            write = (
-                self.program.atomically(reduction, address, total)
-                if self.is_shared or not reduction.kept
-                else write
-            )
-            values.lines.append(write if present == "1" else f"if ({present}) {write}")
+    def _written(self, totals: dict[Reduction, str], side: int, line: str) -> list[str]:
+        """One row's or one column's, to the workspace."""
+        program, x = self.program.scratch(), self.demands.coordinates[side]
+        slots = {each: program.slot(each.node) for each in totals}
+        values = Values(program, {}, [part for slot in slots.values() for part in slot])
+        if any(each.kept for each in totals):
+            start = self.panels.starts[side]
+            values.lines.append(f"const int {program.name(x.value)} = {start} + {line};")
+        for each, total in totals.items():
+            with values.looping(program.passes.held(each), unrolled=True):
+                address, present = map(values.text, slots[each])
+                write = f"{program.workspace(each)}[{address}] = {total};"
+                if self.is_shared or not each.kept:
+                    write = program.atomically(each, address, total)
+                values.lines.append(write if present == "1" else f"if ({present}) {write}")
         return values.lines
 
     def _columns(self) -> Iterator[str]:
         """The threads of a column leave their parts, and one of them adds the total to memory."""
-        program, x = self.program, self.demands.coordinates[1]
+        program = self.program
         count, member = self.blocking.threads[0], applied(self.arrangement.member[0], "thread")
         if not self.parts:
             for each in self.columns:
-                written = self._written(each, self.panels.places(), self._total(each))
+                written = self._written({each: self._total(each)}, 1, self.panels.line(1))
                 yield from braced(f"SNUGMAP_EACH(c, {self.blocking.cells[1]})", written)
             return
         gathered = []
         for each, name in self.parts.items():
             shared = self.arrangement.column_exchanges[each].shared
-            base = f"({flattened(program, program.passes.held(each))}) * {count}"
+            own = flattened(program, program.passes.held(each))
+            base = f"{own if own.isalnum() else f'({own})'} * {count}"
             cell = f"{name}[{located(shared, self.panels.line(1), f'{base} + {member}')}]"
             yield self._for_each(1, each, f"{cell} = {self._total(each)};")
             whole = program.fresh(f"{program.totals[each]}_whole")
@@ -319,7 +327,7 @@ class TileSweep:
                     f"SNUGMAP_EACH(other, {count}) "
                     f"{program.folded(each.fold, each.node, total, part)}",
                 ),
-                *braced("", self._written(each, {x: f"({self.panels.starts[1]} + at)"}, total)),
+                *braced("", self._written({each: total}, 1, "at")),
             ]
         yield _BARRIER
         yield from braced(
@@ -358,10 +366,7 @@ class TileSweep:
         return braced("", values.lines)
 
     def _results(self) -> list[str]:
-        lines = [
-            line
-            for each in self.rows
-            for line in braced("", self._written(each, self.panels.places(), self._total(each)))
-        ]
+        totals = {each: self._total(each) for each in self.rows}
+        lines = self._written(totals, 0, self.panels.line(0))
         first = f"if ({self.panels.firsts[1]} == 0) " * bool(self.exchanges)
         return braced(f"{first}SNUGMAP_EACH(r, {self.blocking.cells[0]})", lines) if lines else []

@@ -155,9 +155,13 @@ class Values:
         ) + name, _TIGHT
 
     def wish(self, each: Node) -> str:
-        stem = (
-            f"{each.value.name}_at" if each.op == "load" else "place" if each.op == "place" else "t"
-        )
+        stem = "test" if each.op in nodes.TESTS else "place" if each.op == "place" else "t"
+        if each.op in ("load", "fold"):
+            stem = (
+                f"{each.value.name}_at"
+                if each.op == "load"
+                else f"{each.value[0]}_{each.value[1].value}"
+            )
         return self.program.fresh(self.program.formula.labels.get(each, stem))
 
     def declared(self, each: Node) -> str:
@@ -207,6 +211,8 @@ class Values:
             return call(f"snugmap_{op}", "(int)" * each.is_narrow)
         if op == "mul" and args[0].is_const(-1) and (each.is_narrow or not each.span):
             return f"-{self.text(args[1], over, _TIGHT)}", _PRODUCT
+        if op == "mul" and not each.span and each in program.formula.ties:
+            return call(f"snugmap_product_{program.suffix(each)}")
         symbol, binding = _INFIX[op]
         widened = each.span and not each.is_narrow and all(arg.is_narrow for arg in args)
         inner = max(binding, 3 if op == "or" else _SUM if op in ("lt", "le", "eq") else 0)
@@ -232,6 +238,10 @@ class Values:
         if each.op == "result":
             address, present = program.slot(each)
             cell = f"{program.workspace(each.value)}[{self.text(address, over)}]"
+            cell = (
+                f"({program.type(each)})" * (program.kept_as(each.value) != program.suffix(each))
+                + cell
+            )
             absent = program.identity(each.value)
         else:
             array, present = each.value, self.presence(each)
