@@ -1,6 +1,7 @@
 """The command that writes a whole kernel."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -60,12 +61,18 @@ def kernel(
     if server:
         from snugmap.cli.remote import kernel_remotely
 
-        record, source = kernel_remotely(server, Settings.from_environment().token, request, lang)
+        token = Settings.from_environment().token
+        record, source = kernel_remotely(server, token, request, lang)
+        if lang == "triton" and lang not in record:  # the source has only now been made
+            again = kernel_remotely(server, token, replace(request, refresh=False), lang)
+            record = again[0] | {"cached": False}
     else:
         service = open_service()
         from snugmap.kernels import Kernels
 
         record, source = Kernels(service).obtain(request, lang, say, verify)
+    if lang == "triton":  # what is reported is of the source that is given
+        record = {k: v for k, v in record.items() if k not in (lang, "unverified")} | record[lang]
     if output:
         write(output, source)
     if as_json:
@@ -93,6 +100,14 @@ def _report(record: Record) -> None:
         f"  verified    {found['cells']:,} cells at {len(found['sizes'])} "
         f"sizes, on {found['backend']} ({found['device']})"
     )
+    for each in record.get("compiled", []):
+        say(
+            f"  compiled    {each['name']} for sm_{each['architecture']}: {each['registers']} "
+            f"registers, {each['spilled_bytes']} bytes spilled, "
+            f"{' and '.join(each['tensor_cores']) or 'no tensor cores'}"
+        )
+    if not run:
+        return
     say(
         f"  execution   {run['seconds'] * 1e3:.3g} ms and "
         f"{energy_text(run)} there, for {run['points']:,} points"

@@ -47,6 +47,18 @@ class KernelStore:
                 connection.execute(insert(KernelRow).values(**ids, facts=record, sources=sources))
         return str(record["id"])
 
+    def add_source(self, kernel_id: str, lang: str, source: str, facts: Record) -> None:
+        """Of a language that is made when it is first asked for. The first to come stays."""
+        query = select(KernelRow.facts, KernelRow.sources).filter_by(id=kernel_id)
+        with exclusively(self._engine) as connection:
+            row = connection.execute(query).one()
+            if lang not in row.sources:
+                grown = {
+                    "facts": row.facts | {lang: facts},
+                    "sources": row.sources | {lang: source},
+                }
+                connection.execute(update(KernelRow).filter_by(id=kernel_id).values(grown))
+
     def page(self, limit: int, before: int | None) -> tuple[list[Record], int | None]:
         """Newest first, with the cursor of the next page."""
         query = _SERVED.add_columns(KernelRow.serial).where(MapRow.withdrawn.is_(None))

@@ -1,0 +1,1 @@
+"""A kernel as a Triton module, for formulas with matrix products."""
