@@ -21,7 +21,8 @@ lint: .venv/test.installed
 bench: .venv/model.installed
 	$(BIN)/python benchmarks/derive.py $(ARGS)
 
-speed: gpu-bundles
+speed: .venv/test.installed
+	$(BIN)/python benchmarks/kernels.py export build/kernels
 	$(BIN)/python benchmarks/kernels.py compare build/kernels cpu
 	$(BIN)/python benchmarks/kernels.py tuner build/kernels cpu
 	$(BIN)/python benchmarks/kernels.py instructions build/kernels
@@ -41,12 +42,14 @@ survey: .venv/test.installed
 
 gpu: .venv/cuda.installed gpu-bundles
 	$(BIN)/python -c "from snugmap.run.devices import Gpu; print(Gpu().name)"
-	$(BIN)/python -m pytest -m gpu tests/gpu/test_on_gpu.py
+	$(BIN)/python -m pytest -m gpu tests/gpu/test_on_gpu.py tests/gpu/test_kernels_on_gpu.py
+	$(BIN)/python benchmarks/formulas_on_gpu.py build/formulas
 	$(BIN)/python benchmarks/kernels.py compare build/kernels gpu
 	$(BIN)/python benchmarks/kernels.py tuner build/kernels gpu
 
 gpu-bundles: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python -m gpu.export build/gpu
+	PYTHONPATH=tests $(BIN)/python -m gpu.export_kernels build/formulas
 	$(BIN)/python benchmarks/kernels.py export build/kernels
 
 $(BIN)/python:

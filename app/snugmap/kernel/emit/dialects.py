@@ -1,5 +1,6 @@
 """One text, as CUDA, as OpenCL, and inside a CuPy module."""
 
+import builtins
 import json
 import keyword
 import pprint
@@ -13,6 +14,7 @@ from snugmap import __version__
 from snugmap.domain.spec import Spec
 from snugmap.domain.tiling import Tile
 
+_IMPORTED = "Domain Range Tiles collections functools importlib math operator tl torch triton"
 _OPENCL_WORDS = (
     "kernel|global|local|constant|private|generic|half|pipe|uniform|read_only|write_only|read_write"
 )
@@ -146,4 +148,6 @@ def as_cupy(remarks: str, cuda: str, body: Body) -> str:
 
 
 def python_name(name: str) -> str:
-    return name + "_" * keyword.iskeyword(name)
+    """One that hides nothing that a module uses."""
+    is_taken = keyword.iskeyword(name) or hasattr(builtins, name) or name in _IMPORTED.split()
+    return name + "_" * is_taken

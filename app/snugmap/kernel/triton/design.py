@@ -8,10 +8,10 @@ from snugmap.errors import BadInput
 from snugmap.kernel import explain
 from snugmap.kernel.bounds import coordinate_ranges
 from snugmap.kernel.design import _contiguous, checked_formula
-from snugmap.kernel.emit.dialects import TritonDesign
+from snugmap.kernel.emit.dialects import TritonDesign, python_name
 from snugmap.kernel.request import KernelRequest
 from snugmap.kernel.triton.dots import Dot
-from snugmap.kernel.triton.module import Step, function_name, module_text
+from snugmap.kernel.triton.module import Step, module_text
 from snugmap.kernel.triton.plan import Plan, plan_launches
 from snugmap.kernel.triton.sweeps import Kernel, SweepWriter, finishing
 
@@ -122,7 +122,7 @@ def design(wishes: KernelRequest, plain: Spec) -> TritonDesign:
         }
         for a in formula.arrays
     ]
-    signature = {"name": function_name(formula.name), "arrays": arrays}
+    signature = {"name": python_name(formula.name), "arrays": arrays}
     return TritonDesign(formula.geometry, tile, text, signature, facts)
 
 

@@ -1,13 +1,12 @@
 """Puts a Triton module together: its kernels, the function that launches them, and the map."""
 
-import builtins
-import keyword
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 
 from snugmap.emit.python.layout import WIDTH, folded
+from snugmap.kernel.emit.dialects import python_name
 from snugmap.kernel.emit.program import indented
 from snugmap.kernel.formula import Formula, Output, written
 from snugmap.kernel.nodes import Array, Node, apply
@@ -17,7 +16,6 @@ from snugmap.kernel.triton.sweeps import FINISHED_ROWS, Kernel
 from snugmap.kernel.triton.values import Values, extent_of, low_of
 
 _IMPORTS = "import functools\n\nimport torch\nimport triton\nimport triton.language as tl"
-_GLOBALS = "Domain Range Tiles collections functools importlib math operator tl torch triton"
 _TORCH_FOLDS = {"sum": "sum", "max": "amax", "min": "amin"}
 
 
@@ -27,11 +25,6 @@ class Step:
     kernel: Kernel
     warps: int
     stages: int
-
-
-def function_name(name: str) -> str:
-    is_taken = name in _GLOBALS.split() or hasattr(builtins, name) or keyword.iskeyword(name)
-    return name + "_" * is_taken
 
 
 def _call(head: str, arguments: Iterable[str], tail: str = "", room: int = WIDTH - 4) -> list[str]:
@@ -106,10 +99,10 @@ class _Host:
         outputs = [each.array.name for each in self.formula.outputs]
         declared = [*self.parameters, *(each.name for each in self.formula.inputs), "*"]
         declared += [*(f"{name}=None" for name in outputs), f"{self.coarse}=False"]
-        yield from _call(f"def {function_name(self.formula.name)}", declared, ":", WIDTH)
+        yield from _call(f"def {python_name(self.formula.name)}", declared, ":", WIDTH)
         yield f'    """Gives {", ".join(outputs)}. One that is passed in is filled.'
         yield ""
-        yield f"    With `{self.coarse}`, products round their operands to 11 bits. That is not verified."
+        yield f"    With `{self.coarse}`, products keep 11 bits. That is not verified."
         yield '    """'
         yield from indented(self._preparation())
         for launch, step in zip(self.plan.launches, steps, strict=False):

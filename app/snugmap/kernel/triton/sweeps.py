@@ -32,7 +32,7 @@ class Kernel:
 
 class _Writer(Folds):
     def spread(self, axes: dict[Node, int]) -> int:
-        """Takes these dense axes, each with its lanes, out of `job`. Gives their number of parts."""
+        """Takes these dense axes, each with its lanes, out of `job`. Gives how many parts."""
         self.write("job = tl.program_id(0)")
         parts = {axis: -(-axis.extent // (lanes or 1)) for axis, lanes in axes.items()}
         for axis, lanes in axes.items():
@@ -198,7 +198,7 @@ class SweepWriter(_Writer):
                 f"tl.where({self.mask(tests, self._dims(each))}, {text}, 0.0)" if tests else text
             )
         self.write(
-            "# A running extreme may have made a term overflow, or a product may have met 0 * inf at",
+            "# A running extreme may have made a term overflow, or a product have met 0 * inf at",
             "# a cell that is no point. Then the rows are done again, term by term.",
         )
         with self.block(f"if {' | '.join(f'_is_spoilt({each})' for each in totals)}:", sealed=True):
