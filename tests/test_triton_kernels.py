@@ -3,6 +3,7 @@
 import json
 import os
 from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
 from multiprocessing import get_context
 
 import numpy as np
@@ -17,7 +18,7 @@ from snugmap.errors import BadInput, NoMap
 from support import snugmap
 from triton_support import FORMULAS, Module, attention, random_product
 
-pytest.importorskip("triton")
+pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
 SMALL = (16, 16)
 
 
@@ -135,6 +136,7 @@ def test_attention_is_one_kernel_on_tensor_cores_with_no_spill_or_workspace(case
     ("formula", "geometry", "tile", "message"),
     [
         ("y = sum[i, j, d]((x[0, d] - i * j) ** 2)", "lower_triangle", (), "no matrix product"),
+        ("y = sum[i, j](x[0, 0] == max[d](x[0, d]))", "lower_triangle", (), "round alike"),
         ("y = sum[i, j, k](x[0, 0])", "tetrahedron", (), "the geometry has 3"),
         ("y = sum[i, j](x[0, 0])", "lower_triangle", (8, 8), "from 16 to 256"),
     ],

@@ -108,7 +108,7 @@ def test_two_kernels_share_a_program(tmp_path):
     )
     command = "nvcc -arch=sm_80 -Werror all-warnings -Xcompiler -Wall,-Wextra one.cu two.cu"
     done = subprocess.run(command.split(), cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
 
 
 def test_the_benchmarks_rivals_agree(tmp_path):

@@ -49,7 +49,7 @@ def _shared_bytes(dots: Sequence[Dot], stages: int) -> int:
 def _words(dots: Sequence[Dot], warps: int) -> float:
     total = 0.0
     for dot in dots:
-        results, left = {"f16": (1, 0.5), "split": (2, 1)}.get(dot.method, (2, 2))
+        results, left = {"f16": (1, 0.5), "split": (3, 1)}.get(dot.method, (2, 2))
         total += dot.rows * (dot.columns * results + dot.inner * left)
     return total / (32 * warps)
 
@@ -90,6 +90,8 @@ def design(wishes: KernelRequest, plain: Spec) -> TritonDesign:
         raise _refused(
             f"its tiles have two coordinates, and the geometry has {len(plain.variables)}"
         )
+    if formula.ties:
+        raise _refused("a max or min of reals is compared, and two products need not round alike")
     if wishes.tile:
         tiled(plain, wishes.tile)
         if any(side not in (16, 32, 64, 128, 256) for side in wishes.tile):

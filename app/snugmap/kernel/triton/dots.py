@@ -48,7 +48,11 @@ class Folds(Values):
         is_product = (
             len(dims) == 2 and fold == "sum" and dense_products(terms, dims[0], axis, dims[1])
         )
-        if (is_product or len(dims) < 2) and axis.extent <= (16 if self.is_frugal else _WHOLE):
+        elements = [n.value.element for n in walk([terms]) if n.op == "load"]
+        piece = _PIECES["f16" if {*elements} == {"f16"} and type == "f32" else self.formula.real]
+        # A wide operand that stayed in registers, in two parts, would leave too few for the totals.
+        most = 16 if self.is_frugal else piece if is_product and piece < _PIECES["f16"] else _WHOLE
+        if (is_product or len(dims) < 2) and axis.extent <= most:
             if self.binder(axis) and self.lanes(axis) != padded(axis):
                 axis, outer = nodes.axis(f"{axis.value}*", axis.extent), axis
                 terms = nodes.substitute(terms, {outer: axis})
@@ -58,8 +62,6 @@ class Folds(Values):
             return self._lanes_folded(each, terms, axis, dims, "")
         identity = self.filled(dims, nodes.identity(fold, each).value, type)
         total = self.named(each, Value(identity, dims, type))
-        elements = [n.value.element for n in walk([terms]) if n.op == "load"]
-        piece = _PIECES["f16" if {*elements} == {"f16"} and type == "f32" else self.formula.real]
         lanes = (16 if self.is_frugal else piece) if is_product or len(dims) < 2 else 0
         start = self.name(f"{axis.value}_from", (axis, len(self.scopes)))
         with self.block(f"for {start} in range(0, {axis.extent}, {lanes or 1}):"):
