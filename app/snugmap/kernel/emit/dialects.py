@@ -106,7 +106,8 @@ def _commented(remarks: str, mark: str = "//") -> str:
 def as_cuda(remarks: str, header: str, body: Body) -> str:
     guard = f"SNUGMAP_KERNEL_{body.signature['name']}_H"
     parts = [f"#ifndef {guard}\n#define {guard}\n", _part("cuda.h"), header, _part("common.h")]
-    return "\n".join([_commented(remarks), *parts, body.text, body.launcher, "#endif\n"])
+    text = body.text.replace("plan = {0};", "plan = {};")  # or C++ warns of the other members
+    return "\n".join([_commented(remarks), *parts, text, body.launcher, "#endif\n"])
 
 
 def as_opencl(remarks: str, header: str, body: Body) -> str:

@@ -114,7 +114,7 @@ class Values(Scopes):
         return self.text(nodes.combined("and", tests), dims, "i1")
 
     def _guard(self, tests: Sequence[Node], dims: Dims) -> str:
-        """Triton's interpreter makes integers of a truth that it spreads over lanes."""
+        """Triton's interpreter makes numbers of a truth that it spreads over lanes."""
         is_spread = any(each.op == "inside" or each.free.isdisjoint(dims) for each in tests)
         return f"({self.mask(tests, dims)}) != 0" if dims and is_spread else self.mask(tests, dims)
 
@@ -189,6 +189,8 @@ class Values(Scopes):
             is_bare = arg.op == "const" and type in ("f32", "i32", "i64") and op != "pow"
             if is_bare and operands[-1 - position].op != "const" and not 0 < abs(arg.value) < 1e-37:
                 return self.literal(arg.value, type)
+            if type == "i1" and dims and arg.free.isdisjoint(dims):  # see _guard
+                return f"tl.where({self.text(arg, dims, type)}, 1, 0).to(tl.int1)"
             return self.text(arg, dims, type, context)
 
         if op in _INFIX and not (op in ("div", "mod") and (operands[0].span or (0,))[0] < 0):
