@@ -60,7 +60,7 @@ def _exported(seed):
 
 
 def test_a_random_formula_gives_its_exported_outputs(interpreting):
-    assert interpreting(_exported, 1) > 0
+    assert interpreting(_exported, 2) > 0
 
 
 @pytest.mark.parametrize(
