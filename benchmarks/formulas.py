@@ -1,4 +1,4 @@
-"""`random [COUNT]` verifies random formulas. `speed` times two examples beside their rivals.
+"""`random [COUNT [SEED]]` verifies random formulas. `speed` times two examples beside their rivals.
 
 Run it with PYTHONPATH=tests, as `make formulas` does.
 """
@@ -6,8 +6,6 @@ Run it with PYTHONPATH=tests, as `make formulas` does.
 import sys
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from statistics import median
 
 import numpy as np
@@ -64,10 +62,11 @@ def judged(seed):
 
 
 def random(count=50, first=1000):
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        outcomes = Counter(
-            f for facts in pool.map(judged, range(first, first + count)) for f in facts
-        )
+    outcomes = Counter()
+    for seed in range(first, first + count):
+        facts = judged(seed)
+        print(seed, "; ".join(facts), flush=True)
+        outcomes.update(facts)
     for fact, times in sorted(outcomes.items()):
         print(times, fact)
 
