@@ -62,7 +62,7 @@ def ranks():
         for name in sys.argv[2:] or PROGRAMS:
             for nodes in (2, 4):
                 with TemporaryDirectory() as folder:
-                    sent = run_on_ranks(name, 700, nodes, 2, Path(folder))
+                    sent = run_on_ranks(name, 700, nodes, 2, Path(folder))["sent"]
                 print(
                     f"{name}, {2 * nodes} ranks: equal, and it sent as planned: {sent}", flush=True
                 )

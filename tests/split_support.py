@@ -10,6 +10,9 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.special import softmax
 
 from snugmap.inspection import inspect
+from snugmap.kernel.design import checked_formula
+from snugmap.kernel.reference import Reference, points_of
+from snugmap.kernel.verification import random_arrays
 from snugmap.split.plan import plan_split
 from snugmap.split.request import Cluster, SplitRequest, Work, load_work
 from support import CATALOGUE, ROOT, snugmap
@@ -67,32 +70,56 @@ def case(name, n):
     return size | {"w": w}, inputs, {"out": softmax(scores, 1) @ inputs["value"]}
 
 
-def run_on_ranks(name, n, nodes, gpus, folder):
-    """Compares the results, and the bytes that were sent with those planned, which it gives."""
-    size, inputs, results = case(name, n)
+def launch(program, ranks, inputs, folder, *starter):
+    """Gives its report, and leaves its results in the folder `out`."""
     for each, values in inputs.items():
         np.save(folder / f"{each}.npy", values)
-    options = [
-        f"--nodes={nodes}",
-        f"--gpus={gpus}",
-        "--json",
-        "-o",
-        folder / "program.py",
-        "--size",
-    ]
-    done = snugmap(
-        "split", ROOT / f"examples/{name}.toml", *options, *(f"{k}={v}" for k, v in size.items())
-    )
-    assert done.returncode == 0, done.stderr
-    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", str(nodes * gpus), sys.executable]
-    command = [*mpiexec, "-I", folder / "program.py", folder, folder / "out", "--cpu"]
-    report = json.loads(subprocess.check_output(command, timeout=300))
+    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", str(ranks), sys.executable, "-I"]
+    command = [*mpiexec, *starter, program, folder, folder / "out", *["--cpu"] * (not starter)]
+    return json.loads(subprocess.check_output(command, timeout=300))
+
+
+def compare(record, report, results, folder):
+    """The results, and the bytes that were sent with those planned."""
     for each, wanted in results.items():
-        found = np.load(folder / f"out/{each}.npy")
-        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5 * abs(wanted).max())
-    record = json.loads(done.stdout)
+        found, exact = np.load(folder / f"out/{each}.npy"), wanted.dtype.kind == "i"
+        error = 0 if exact else 1e-3 if found.dtype == "float16" else 1e-4
+        largest = abs(wanted[np.isfinite(wanted)]).max()
+        np.testing.assert_allclose(found, wanted, error, error / 10 * largest, err_msg=each)
     assert report["sent"] == {
         key: record["bytes"][key] for key in ("between_nodes", "inside_nodes")
     }
     assert sum(shard["bytes"] for shard in record["shards"]) == sum(report["sent"].values())
-    return report["sent"]
+
+
+def written(spec, size, nodes, gpus, folder):
+    options = [f"--nodes={nodes}", f"--gpus={gpus}", "--json", "-o", folder / "program.py"]
+    done = snugmap("split", spec, *options, "--size", *(f"{k}={v}" for k, v in size.items()))
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def run_on_ranks(name, n, nodes, gpus, folder, *starter):
+    """An example. It gives the program's report."""
+    size, inputs, results = case(name, n)
+    record = written(ROOT / f"examples/{name}.toml", size, nodes, gpus, folder)
+    report = launch(folder / "program.py", nodes * gpus, inputs, folder, *starter)
+    compare(record, report, results, folder)
+    return report
+
+
+def by_reference(kernels, size):
+    """Random inputs of a chain, and the results of its formulas in one process."""
+    inputs, results, rng = {}, {}, np.random.default_rng(0)
+    for spec in kernels:
+        formula, domain = checked_formula(spec, inspect(spec.geometry)[0])
+        own = [size[name] for name in formula.geometry.parameters]
+        points = points_of(formula, domain, own)
+        fresh = random_arrays(formula, Reference(formula, own, points, {}), "signed", rng)
+        for name in spec.inputs:
+            fresh[name] = (
+                results.pop(name) if name in results else inputs.setdefault(name, fresh[name])
+            )
+        reference = Reference(formula, own, points, {name: fresh[name] for name in spec.inputs})
+        results |= {each.array.name: reference.output(each) for each in formula.outputs}
+    return inputs, results

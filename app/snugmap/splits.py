@@ -27,7 +27,11 @@ def _plain(geometry: Spec) -> Spec:
 def plan(request: SplitRequest, progress: Progress) -> tuple[Record, Record]:
     """The record, and the script of its program."""
     progress("planning")
-    plains = list(map(_plain, request.work.geometries))
+    geometries = request.work.geometries
+    plains: list[Spec] = []
+    for each in geometries:
+        first = geometries.index(each)
+        plains.append(plains[first] if first < len(plains) else _plain(each))
     found: tuple[Record, Record] = Verifier(plains[0], 64, progress).call(
         "plan_split", plains, request
     )

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import z3
 
-from snugmap.split.flows import Flow, traffic
+from snugmap.split.flows import Flow
 from snugmap.split.problem import Problem, Stage
 from snugmap.split.request import Cluster
 from snugmap.split.routes import Blocks, box_of
@@ -76,7 +76,7 @@ def among_candidates(
 
     @cache
     def flow(stage: Stage, option: int) -> Flow:
-        return Flow(problem, stage, candidates[group[stage]][option])
+        return Flow(problem, stage, candidates[group[stage]][option], cluster.gpus)
 
     def table(value: Callable[..., float], *stages: Stage) -> z3.ArithRef:
         """Of the stages' flows."""
@@ -89,9 +89,7 @@ def among_candidates(
 
     def moving(own: Flow, first: Flow) -> float:
         moves = (move for move in own.moves if move.array in first.homes)
-        return sum(
-            traffic(problem, m, first.homes[m.array], cluster.gpus).seconds(cluster) for m in moves
-        )
+        return sum(own.traffic(m, first.homes[m.array]).seconds(cluster) for m in moves)
 
     stages = problem.stages
     seconds = z3.Sum([table(lambda own: own.seconds(cluster), each) for each in stages])
@@ -126,17 +124,13 @@ def tile_by_tile(
     problem, stage, solver = seed.problem, seed.stage, z3.Solver()
     (operator,), ranks = stage.operators, range(min(cluster.ranks, len(tiles) * cluster.gpus))
     owners = _choices("owner", len(tiles), len(ranks), solver)
-    for number, owner in enumerate(
-        owners
-    ):  # GPUs are alike, so a later one is used only after an earlier
-        for rank in ranks[1:]:
-            previous = rank - 1 if rank % cluster.gpus else rank - cluster.gpus
-            solver.add(
-                z3.Implies(owner == rank, z3.Or([each == previous for each in owners[:number]]))
-            )
+    has = [[owner == rank for owner in owners] for rank in ranks]
+    for rank in ranks[1:]:  # GPUs are alike, so a later one is used only after an earlier
+        previous = has[rank - 1 if rank % cluster.gpus else rank - cluster.gpus]
+        solver.add(*(z3.Implies(each, z3.Or(previous[:n])) for n, each in enumerate(has[rank])))
     loads = [
-        z3.Sum([z3.If(o == rank, t.points, 0) for o, t in zip(owners, tiles, strict=True)])
-        for rank in ranks
+        z3.Sum([z3.If(given, t.points, 0) for given, t in zip(own, tiles, strict=True)])
+        for own in has
     ]
     heaviest = z3.Int("heaviest")
     solver.add(*(load <= heaviest for load in loads))
@@ -163,7 +157,7 @@ def tile_by_tile(
     near = 1 / Fraction(cluster.ranks * cluster.inside)
     seconds = heaviest * _number(operator.operations / Fraction(cluster.rate))
     for readers, size in (each for each in read_by.items() if len(each[0]) > 1):
-        reads = [z3.Or([owners[n] == rank for n in readers]) for rank in ranks]
+        reads = [z3.Or([own[n] for n in readers]) for own in has]
         nodes = [z3.Or(reads[n : n + cluster.gpus]) for n in ranks[:: cluster.gpus]]
         gpus, across = (z3.Sum([z3.If(each, 1, 0) for each in tests]) for tests in (reads, nodes))
         solver.add(across >= 1)
@@ -175,7 +169,7 @@ def tile_by_tile(
             [t for t, o in zip(tiles, given, strict=True) if o == rank]
             for rank in range(cluster.ranks)
         ]
-        return Flow(problem, stage, shards)
+        return Flow(problem, stage, shards, cluster.gpus)
 
     best = minimise(solver, seconds, None, deadline)
     model = best.model or balanced.model
@@ -189,7 +183,7 @@ def tile_by_tile(
 
 
 def _rank(flow: Flow, cluster: Cluster, allowed: int) -> tuple[int, float]:
-    moves = (traffic(flow.problem, m, flow.homes[m.array], cluster.gpus) for m in flow.moves)
+    moves = (flow.traffic(m, flow.homes[m.array]) for m in flow.moves)
     return max(allowed, int(flow.loads.max())), flow.seconds(cluster) + sum(
         m.seconds(cluster) for m in moves
     )

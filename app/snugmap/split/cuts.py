@@ -66,13 +66,16 @@ class Cutter:
             total += weight * float((stops - starts).sum())  # type: ignore[operator]
         return float(total)
 
-    def best(self, points: Numbers, parts: int, axes: Sequence[int]) -> Cut | None:
+    def best(self, points: Numbers, parts: int, axes: Sequence[int], quick: bool) -> Cut | None:
+        """If it must be quick, it takes the coordinates in one order alone, the widest first."""
         if points.shape[1] < 2 * parts:
             return strips(axes[0], parts)
         step = max(1, points.shape[1] // (_A_PART * parts))
         points = points[:, ::step]
         unit = points.shape[1] / parts
         orders = [[first, *(x for x in axes if x != first)] for first in axes]
+        if quick:
+            orders = [sorted(axes, key=lambda x: -np.ptp(points[x]))]
         return min((self._search(points, parts, order, unit) for order in orders), key=_score).cut
 
     def _search(self, points: Numbers, parts: int, axes: Sequence[int], unit: float) -> Found:

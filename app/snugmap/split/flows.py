@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from snugmap.split.operators import Operator, Use
+from snugmap.split.operators import Operator
 from snugmap.split.problem import Problem, Stage
 from snugmap.split.request import Cluster
 from snugmap.split.routes import Blocks, Box, Boxes, Numbers, box_of, routes
@@ -43,13 +43,8 @@ class Traffic:
         return float(far + self.inside.sum() / (cluster.ranks * cluster.inside))
 
 
-def traffic(problem: Problem, move: Move, homes: Blocks, gpus: int) -> Traffic:
-    blocks, *hops = routes(homes, move.boxes, gpus)
-    sizes, received = blocks.sizes() * problem.element_bytes(move.array), []
-    for hop in hops:
-        received.append(np.zeros(len(move.boxes), np.int64))
-        np.add.at(received[-1], hop[not move.gathers], sizes[hop[2]])
-    return Traffic(*received)
+def _volume(box: Box) -> int:
+    return math.prod(max(0, end - first) for first, end in box)
 
 
 def dealt(blocks: Blocks, takers: Sequence[Boxes], among: Numbers) -> Blocks:
@@ -77,8 +72,9 @@ def dealt(blocks: Blocks, takers: Sequence[Boxes], among: Numbers) -> Blocks:
 class Flow:
     """One stage under one choice of shards."""
 
-    def __init__(self, problem: Problem, stage: Stage, shards: Shards) -> None:
-        self.problem, self.stage, self.shards = problem, stage, shards
+    def __init__(self, problem: Problem, stage: Stage, shards: Shards, gpus: int) -> None:
+        self.problem, self.stage, self.shards, self.gpus = problem, stage, shards, gpus
+        self._traffic: dict[tuple[int, Blocks], Traffic] = {}
         self.ranks = len(shards)
         self.loads = np.array([sum(piece.points for piece in own) for own in shards], np.int64)
         self.runs: list[Run] = []
@@ -100,27 +96,45 @@ class Flow:
 
     def _rows(self, operator: Operator) -> Boxes:
         """Rows go to ranks that have parts of their totals; or evenly, if there are none."""
-        (first, end), takers = operator.rows or (0, 0), [list[Box]() for _ in range(self.ranks)]
+        whole, takers = operator.rows or (), [list[Box]() for _ in range(self.ranks)]
         for use in operator.reads:
-            for place, (x, shift) in enumerate(use.dims):
-                for rank, own in enumerate(
-                    self._touched(use.array, self.runs, True) if x == 0 else ()
-                ):
-                    spans = (
+            places = {x: (place, shift) for place, (x, shift) in enumerate(use.dims) if x >= 0}
+            if len(places) < len(whole):
+                continue
+            for rank, own in enumerate(self._touched(use.array, self.runs, True)):
+                for box in own:
+                    spans = [
                         (max(first, box[place][0] - shift), min(end, box[place][1] - shift))
-                        for box in own
-                    )
-                    takers[rank] += [[span] for span in spans if span[0] < span[1]]
+                        for x, (first, end) in enumerate(whole)
+                        for place, shift in [places[x]]
+                    ]
+                    takers[rank] += [spans] if _volume(spans) else []
         if not any(takers):
+            (first, end), *others = whole
             ends = (first + (end - first) * n // self.ranks for n in range(self.ranks + 1))
-            return [[[span]] * (span[0] < span[1]) for span in pairwise(ends)]
-        blocks = Blocks([(first, end)]).cut_by(takers)
+            slabs = ([span, *others] for span in pairwise(ends))
+            return [[slab] if _volume(slab) else [] for slab in slabs]
+        blocks = Blocks(whole).cut_by(takers)
         dealt(blocks, [takers], np.ones(blocks.owners.size, bool))
         boxes: list[list[Box]] = [[] for _ in range(self.ranks)]
-        for rank, group in groupby(range(blocks.owners.size), blocks.owners.__getitem__):
+        runs = groupby(
+            range(blocks.owners.size), lambda n: (blocks.owners[n], n // blocks.shape[-1])
+        )
+        for (rank, _), group in runs:
             numbers = list(group)
-            boxes[rank].append([(blocks.box(numbers[0])[0][0], blocks.box(numbers[-1])[0][1])])
+            corners = zip(blocks.box(numbers[0]), blocks.box(numbers[-1]), strict=True)
+            boxes[rank].append([(low[0], high[1]) for low, high in corners])
         return boxes
+
+    def traffic(self, move: Move, homes: Blocks) -> Traffic:
+        if (id(move), homes) not in self._traffic:
+            blocks, *hops = routes(homes, move.boxes, self.gpus)
+            sizes = blocks.sizes() * self.problem.element_bytes(move.array)
+            received = np.zeros((2, self.ranks), np.int64)
+            for own, hop in zip(received, hops, strict=True):
+                np.add.at(own, hop[not move.gathers], sizes[hop[2]])
+            self._traffic[id(move), homes] = Traffic(*received)
+        return self._traffic[id(move), homes]
 
     @cached_property
     def steps(self) -> list[Move | Run]:
@@ -179,7 +193,7 @@ class Flow:
         """Of computing. Each operator waits for its busiest rank."""
         operations = 0.0
         for operator, boxes in self.runs:
-            rows = max(sum(box[0][1] - box[0][0] for box in own) for own in boxes)
+            rows = max(sum(map(_volume, own)) for own in boxes)
             operations += operator.operations * float(rows if operator.rows else self.loads.max())
         return operations / cluster.rate
 
@@ -194,28 +208,28 @@ class Flow:
 
     @cached_property
     def kept(self) -> float:
-        """The most bytes that a rank owns of the arrays that this stage is the first to use."""
-        arrays = {use.array for use in self.stage.uses()}
-        own = (self.held(a) for a in arrays if self.problem.users(a)[0] is self.stage)
-        return float(sum(own, np.zeros(self.ranks)).max())
+        """The most bytes that a rank owns of the arrays that this stage is the first to use.
+
+        One that is sent counts twice, since its blocks are copied out to be sent.
+        """
+        problem, own = self.problem, np.zeros(self.ranks)
+        for array in {use.array for use in self.stage.uses()}:
+            if problem.users(array)[0] is self.stage:
+                own += self.held(array) * (
+                    1 + (problem.is_routed(array) and problem.is_read(array))
+                )
+        return float(own.max())
 
     @cached_property
     def working(self) -> float:
         """The most bytes that a rank needs besides, while this stage runs."""
-        uses: list[tuple[Use, Any]] = [
-            (use, boxes)
-            for operator, boxes in self.runs
-            for use in (*operator.reads, *operator.writes)
-            if self.problem.is_routed(use.array)
-        ]
-        return _COPIES * float(
-            max(
-                sum(
-                    self.problem.element_bytes(use.array)
-                    * math.prod(end - first for first, end in box_of(use.dims, box))
-                    for use, boxes in uses
-                    for box in boxes[rank]
-                )
-                for rank in range(self.ranks)
-            )
-        )
+        touched, arriving = np.zeros((2, self.ranks))
+        for operator, boxes in self.runs:
+            for array, dims in (*operator.reads, *operator.writes):
+                if self.problem.is_routed(array):
+                    cells = [sum(_volume(box_of(dims, box)) for box in own) for own in boxes]
+                    touched += np.array(cells, float) * self.problem.element_bytes(array)
+        for move in (each for each in self.moves if each.gathers):
+            parts = self.traffic(move, self.homes[move.array])
+            arriving = np.maximum(arriving, parts.between + parts.inside)
+        return float((_COPIES * touched + arriving).max())

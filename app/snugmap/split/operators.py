@@ -17,6 +17,7 @@ from snugmap.kernel.expressions import BUILT_IN
 from snugmap.kernel.formula import Formula, Output, written
 from snugmap.kernel.nodes import Node, Reduction, const, substitute, walk
 from snugmap.kernel.passes import Sweep, plan_passes
+from snugmap.split.routes import Box
 
 BYTES = {"u8": 1, "f16": 2, "f32": 4, "i32": 4, "f64": 8, "i64": 8}
 
@@ -24,6 +25,7 @@ Dims = tuple[tuple[int, int], ...]  # see routes.box_of
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "over": "/", "div": "//", "mod": "%", "pow": "**"}
 _SYMBOLS |= {"lt": "<", "le": "<=", "eq": "==", "and": "and", "or": "or"}
+_LONGEST = 200  # characters; a longer expression gets a line of its own
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,12 @@ class Use(NamedTuple):
 
 @dataclass
 class Operator:
-    """With `rows`, it runs over that range of one coordinate, and not over the points."""
+    """With `rows`, it runs over that box of an output's coordinates, and not over the points."""
 
     reads: list[Use]
     writes: list[Use]
     operations: int  # for each point or row
-    rows: tuple[int, int] | None = None
+    rows: Box | None = None
     uncut: int | None = None  # the coordinate along which its totals are repaired as they run
     spec: dict[str, Any] = field(default_factory=dict)
 
@@ -75,7 +77,11 @@ class _Maker:
         self.formula, self.size, self.buffers = formula, size, buffers
         self.values = {formula.sizes[name]: const(value) for name, value in size.items()}
         self.names = formula.reduction_names()
-        self.totals = {each: f"{prefix}.{name}" for each, name in self.names.items()}
+        self.totals: dict[Reduction, str] = {}
+        for each, name in self.names.items():
+            while f"{prefix}.{name}" in self.totals.values():  # names may repeat
+                name += "_"
+            self.totals[each] = f"{prefix}.{name}"
         for each, name in self.totals.items():
             element = (
                 formula.real if not each.node.span else "i32" if each.node.is_narrow else "i64"
@@ -111,17 +117,13 @@ class _Maker:
     def finish(self, output: Output) -> Operator:
         shape, cell = self.buffers[output.array.name].shape or (), _cell(output)
         own = [n for n, each in enumerate(output.variables) if each.op == "coordinate"]
-        if len(own) > 1:
-            raise BadInput(
-                f"{output.array.name}: an output that is split has all coordinates, one or none"
-            )
-        coordinate, rows = self.formula.coordinates[0], (0, 1)
-        for n in own:
-            first = -self.known(output.offsets[n]).value
-            coordinate, rows = output.variables[n], (first, first + shape[n])
-        writer = _Writer(self, (coordinate,), [], [output.body], on_points=False)
+        firsts = [-self.known(output.offsets[n]).value for n in own]
+        rows = [(first, first + shape[n]) for first, n in zip(firsts, own, strict=True)]
+        coordinates = tuple(output.variables[n] for n in own) or self.formula.coordinates[:1]
+        writer = _Writer(self, coordinates, [], [output.body], on_points=False)
         writer.write(cell, output.body)
-        return writer.operator({"vars": [coordinate.value], "params": []}, rows, None)
+        geometry = {"vars": [x.value for x in coordinates], "params": []}
+        return writer.operator(geometry, rows or [(0, 1)], None)
 
 
 def _cell(output: Output) -> Node:
@@ -267,12 +269,8 @@ class _Writer:
         else:
             forms = {"select": "({1} if {0} else {2})", "not": "(not {0})", "real": "(1.0 * {0})"}
             text = forms[op].format(*args) if op in forms else f"{op}({', '.join(args)})"
-        is_data = any(inner.op in ("load", "result") for inner in walk([each]))
-        return (
-            self._named("t", nodes.by_name(each.free), text)
-            if each in self.shared and is_data
-            else text
-        )
+        is_long = len(text) > _LONGEST or (each in self.shared and len(text) > _LONGEST // 10)
+        return self._named("t", nodes.by_name(each.free), text) if is_long else text
 
     def _named(self, wish: str, variables: Sequence[Node], text: str) -> str:
         head = self._indexed(
@@ -293,9 +291,12 @@ class _Writer:
         self.outputs[use] = name, self._indexed(self.maker.buffers[use.array].element, lengths)
         self.lines.append(f"{self._indexed(name, indices)} = {value}")
 
-    def operator(
-        self, geometry: dict[str, Any], rows: tuple[int, int] | None, uncut: int | None
-    ) -> Operator:
+    def operator(self, geometry: dict[str, Any], rows: Box | None, uncut: int | None) -> Operator:
+        elements = {self.maker.buffers[use.array].element for use in (*self.inputs, *self.outputs)}
+        if self.maker.formula.real == "f64" and "f64" not in elements:
+            # An input that nothing reads makes it compute as the whole kernel would.
+            self.maker.buffers["0.wide"] = Buffer("0.wide", "f64", None, by_value=True)
+            self._read(Use("0.wide", ((-1, 1),)), [], [])
         spec = {
             "geometry": bounded(geometry, self.bounds),
             "axes": self.axes,

@@ -13,15 +13,16 @@ from snugmap.domain.spec import Spec
 from snugmap.errors import BadInput, NoMap
 from snugmap.split import choose
 from snugmap.split.cuts import Cut, Cutter, strips
-from snugmap.split.flows import Flow, Move, Traffic, traffic
+from snugmap.split.flows import Flow, Move, Traffic
 from snugmap.split.problem import Problem, Stage, read_problem
 from snugmap.split.request import Cluster, SplitRequest
 from snugmap.split.routes import Blocks
 from snugmap.split.shards import Piece, Region, Shards, fractal_ranges, fractal_shards
 
-MOST_TILES = 24  # that are given out one by one
+MOST_TILES, MOST_TAKERS = 24, 32  # tiles that are given out one by one, and GPUs that take them
 
 _SAMPLES_A_RANK, _LEAST_SAMPLES, _MOST_SAMPLES = 256, 2**14, 2**18
+_MOST_SEARCHES = 128  # of nodes' parts, one for each order of the coordinates
 
 Record = dict[str, Any]
 
@@ -40,22 +41,27 @@ def _candidates(
         [(problem.element_bytes(a), [u.dims for u in uses if u.array == a]) for a in arrays],
         region.tile,
     )
-    sample = region.sample(min(_MOST_SAMPLES, max(_LEAST_SAMPLES, _SAMPLES_A_RANK * cluster.ranks)))
+    sample = region.listing.sample(
+        min(_MOST_SAMPLES, max(_LEAST_SAMPLES, _SAMPLES_A_RANK * cluster.ranks))
+    )
 
-    def searched(piece: Piece | None, parts: int) -> Cut | None:
+    def searched(piece: Piece | None, parts: int, quick: bool) -> Cut | None:
         if piece is None or parts == 1:
             return strips(axes[0], parts)
         first, end = np.array(piece.box).T[:, :, None]
-        return cutter.best(sample[:, ((sample >= first) & (sample < end)).all(0)], parts, axes)
+        inside = sample[:, ((sample >= first) & (sample < end)).all(0)]
+        return cutter.best(inside, parts, axes, quick or len(axes) > 3)
 
-    seen = []
+    seen, many = [], cluster.nodes * len(axes) > _MOST_SEARCHES
     for along in [None, *axes] if len(axes) > 1 else axes:
         outer = (
-            searched(region.whole, cluster.nodes) if along is None else strips(along, cluster.nodes)
+            searched(region.whole, cluster.nodes, False)
+            if along is None
+            else strips(along, cluster.nodes)
         )
         nodes = list(region.divide(region.whole, outer))
         inner = [
-            searched(n, cluster.gpus) if along is None else strips(along, cluster.gpus)
+            searched(n, cluster.gpus, many) if along is None else strips(along, cluster.gpus)
             for n in nodes
         ]
         if (cuts := (outer, inner)) not in seen:
@@ -104,7 +110,7 @@ def plan_split(_: Spec, plains: Sequence[Spec], request: SplitRequest) -> tuple[
     search = f"{'the best' if settled else 'the best found'} of {weighed} balanced ways to cut it"
     region = regions.get(problem.stages[0])
     if (
-        not optimal
+        1 < cluster.ranks <= MOST_TAKERS
         and region
         and choose.can_choose_tiles(problem)
         and (tiles := region.tiles(MOST_TILES))
@@ -146,8 +152,8 @@ def _by_index_ranges(problem: Problem, region: Region | None, cluster: Cluster) 
         or any(problem.is_routed(u.array) and problem.buffers[u.array].shape for u in written)
     ):
         return None
-    flow = Flow(problem, stage, region.index_ranges(cluster.nodes))
-    return sum(int(traffic(problem, m, flow.homes[m.array], 1).between.sum()) for m in flow.moves)
+    flow = Flow(problem, stage, region.index_ranges(cluster.nodes), 1)
+    return sum(int(flow.traffic(m, flow.homes[m.array]).between.sum()) for m in flow.moves)
 
 
 def _shard_spec(stage: Stage, pieces: Sequence[Piece], rank: int) -> Record:
@@ -171,7 +177,7 @@ def _record(problem: Problem, flows: Sequence[Flow], request: SplitRequest) -> R
     cluster, homes = request.cluster, _homes(flows)
     shards, moves, totals = [], [], []
     for number, flow in enumerate(flows):
-        own = [traffic(problem, move, homes[move.array], cluster.gpus) for move in flow.moves]
+        own = [flow.traffic(move, homes[move.array]) for move in flow.moves]
         zero = np.zeros(cluster.ranks, np.int64)
         totals.append(
             Traffic(sum((t.between for t in own), zero), sum((t.inside for t in own), zero))
@@ -207,6 +213,7 @@ def _record(problem: Problem, flows: Sequence[Flow], request: SplitRequest) -> R
             {
                 "name": flow.stage.name,
                 "geometry": flow.stage.domain.spec.document(),
+                "size": list(flow.stage.size),
                 "points": flow.stage.count,
                 "imbalance": float(flow.loads.max()) * cluster.ranks / flow.stage.count - 1,
                 "operators": len(flow.runs),
@@ -259,8 +266,8 @@ def _script(problem: Problem, flows: Sequence[Flow], cluster: Cluster) -> Record
     arrays = {}
     for name, buffer in problem.buffers.items():
         if users := problem.users(name):
-            result = problem.is_written(name) and buffer.shape is not None and len(users) == 1
-            role = "result" if result else "between" if problem.is_written(name) else "input"
+            is_own = buffer.shape is None or (problem.is_written(name) and len(users) > 1)
+            role = "between" if is_own else "result" if problem.is_written(name) else "input"
             arrays[name] = asdict(buffer) | {"role": role, "stage": problem.stages.index(users[0])}
     homes = {array: _placement(blocks) for array, blocks in _homes(flows).items()}
     return {

@@ -51,6 +51,10 @@ class Problem:
     def users(self, array: str) -> list[Stage]:
         return [each for each in self.stages if any(use.array == array for use in each.uses())]
 
+    def is_read(self, array: str) -> bool:
+        operators = (each for stage in self.stages for each in stage.operators)
+        return any(use.array == array for each in operators for use in each.reads)
+
     def is_written(self, array: str) -> bool:
         operators = (each for stage in self.stages for each in stage.operators)
         return any(use.array == array for each in operators for use in each.writes)
@@ -86,8 +90,8 @@ def read_problem(request: SplitRequest, plains: Sequence[Spec]) -> Problem:
         kernel = request.work.kernels[number - 1]
         if plain.cells or axes > 3:
             raise BadInput(
-                f"{kernel.name}: a kernel can be split over an affine geometry of up to 3 "
-                "coordinates; split this geometry by itself"
+                f"{kernel.name}: a kernel over a fractal, or over more than 3 coordinates, cannot "
+                "be split; give its geometry alone, to have the points divided"
             )
         formula, _ = checked_formula(kernel, plain)
         stages.append(

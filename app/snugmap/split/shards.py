@@ -3,13 +3,13 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import islpy as isl
 import numpy as np
 
-from snugmap import stages
 from snugmap.domain import sets
 from snugmap.domain.affine import AffineDomain, counter
 from snugmap.domain.fractal import FractalDomain, place
@@ -18,8 +18,9 @@ from snugmap.ir.interpret import evaluate
 from snugmap.ir.symbolic import to_term
 from snugmap.ir.terms import Cond, Poly
 from snugmap.split.cuts import Cut
+from snugmap.split.listing import Listing
 from snugmap.split.problem import Stage
-from snugmap.split.routes import Box, Numbers
+from snugmap.split.routes import Box
 
 _BLOCKS_A_RANGE = 8  # a fractal's range is boxed in blocks of at most this share of it
 
@@ -55,22 +56,9 @@ class Region:
         spans = (sets.extent(points, axis) for axis in range(self.axes))
         return Piece(tuple((low, high + 1) for low, high in spans), count)
 
-    def at(self, indices: Numbers) -> Numbers:
-        """By coordinate. It runs a draft of the map, so it serves only to choose and to compare."""
-        if not hasattr(self, "_map"):
-            drafted, _ = stages.draft(self.domain.spec, 64, None)
-            if isinstance(drafted, NoMap):
-                raise drafted
-            module: dict[str, Any] = {}
-            exec(stages.printed(drafted)["python"], module)  # snugmap wrote it
-            self._map = module["Domain"](*self.stage.size).map
-        return np.array(self._map(indices), np.int64)
-
-    def sample(self, count: int) -> Numbers:
-        total, rng = self.whole.points, np.random.default_rng(0)
-        count = min(count, total)
-        indices = ((np.arange(count) + rng.random(count)) * (total / count)).astype(np.int64)
-        return self.at(rng.permutation(np.minimum(indices, total - 1)))
+    @cached_property
+    def listing(self) -> Listing:
+        return Listing(self.domain.spec, self.stage.size)
 
     def divide(self, piece: Piece | None, cut: Cut | None) -> Iterator[Piece | None]:
         """One for each part, and None for one with no points."""
@@ -125,7 +113,7 @@ class Region:
         total, names = self.whole.points, list(self.domain.axes)
         ends = [total * n // parts for n in range(parts + 1)]
         ranges = [(first, end) for first, end in pairwise(ends) if first < end]
-        corners = self.at(np.array(ranges).ravel() - [0, 1] * len(ranges)).T.tolist()
+        corners = self.listing.at(np.array(ranges).ravel() - [0, 1] * len(ranges)).T.tolist()
         space = self.domain.space
         size = dict(zip(self.domain.parameters, self.stage.size, strict=True))
         keys = [to_term(self.domain.axes[name]) for name in names]
