@@ -26,11 +26,15 @@ def work(name):
     )
 
 
-def planned(what, size, nodes, gpus, cluster=None, **options):
+def planned(*arguments, **options):
+    return with_script(*arguments, **options)[0]
+
+
+def with_script(what, size, nodes, gpus, cluster=None, **options):
     what = work(what) if isinstance(what, str) else what
     sizes = {name: [value] for name, value in size.items()}
     request = SplitRequest(what, sizes, Cluster(nodes, gpus, **cluster or {}), **options)
-    return plan_split(None, [inspect(each)[0] for each in what.geometries], request)[0]
+    return plan_split(None, [inspect(each)[0] for each in what.geometries], request)
 
 
 def case(name, n):
@@ -79,17 +83,20 @@ def launch(program, ranks, inputs, folder, *starter):
     return json.loads(subprocess.check_output(command, timeout=300))
 
 
-def compare(record, report, results, folder):
+def saved(folder):
+    return {path.stem: np.load(path) for path in folder.glob("out/*.npy")}
+
+
+def compare(record, sent, results, outputs):
     """The results, and the bytes that were sent with those planned."""
+    assert set(outputs) == set(results)
     for each, wanted in results.items():
-        found, exact = np.load(folder / f"out/{each}.npy"), wanted.dtype.kind == "i"
+        found, exact = outputs[each], wanted.dtype.kind == "i"
         error = 0 if exact else 1e-3 if found.dtype == "float16" else 1e-4
         largest = abs(wanted[np.isfinite(wanted)]).max()
         np.testing.assert_allclose(found, wanted, error, error / 10 * largest, err_msg=each)
-    assert report["sent"] == {
-        key: record["bytes"][key] for key in ("between_nodes", "inside_nodes")
-    }
-    assert sum(shard["bytes"] for shard in record["shards"]) == sum(report["sent"].values())
+    assert sent == {key: record["bytes"][key] for key in ("between_nodes", "inside_nodes")}
+    assert sum(shard["bytes"] for shard in record["shards"]) == sum(sent.values())
 
 
 def written(spec, size, nodes, gpus, folder):
@@ -104,7 +111,7 @@ def run_on_ranks(name, n, nodes, gpus, folder, *starter):
     size, inputs, results = case(name, n)
     record = written(ROOT / f"examples/{name}.toml", size, nodes, gpus, folder)
     report = launch(folder / "program.py", nodes * gpus, inputs, folder, *starter)
-    compare(record, report, results, folder)
+    compare(record, report["sent"], results, saved(folder))
     return report
 
 
@@ -117,9 +124,8 @@ def by_reference(kernels, size):
         points = points_of(formula, domain, own)
         fresh = random_arrays(formula, Reference(formula, own, points, {}), "signed", rng)
         for name in spec.inputs:
-            fresh[name] = (
-                results.pop(name) if name in results else inputs.setdefault(name, fresh[name])
-            )
+            fresh[name] = results[name] if name in results else inputs.setdefault(name, fresh[name])
         reference = Reference(formula, own, points, {name: fresh[name] for name in spec.inputs})
         results |= {each.array.name: reference.output(each) for each in formula.outputs}
-    return inputs, results
+    read = {name for spec in kernels for name in spec.inputs}
+    return inputs, {name: values for name, values in results.items() if name not in read}

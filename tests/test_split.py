@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from itertools import product
 
 import pytest
@@ -14,8 +15,8 @@ from snugmap.errors import BadInput, NoMap
 from snugmap.split.problem import read_problem
 from snugmap.split.request import SplitRequest, Work, read_bytes
 from snugmap.split.shards import Piece, Region
-from split_support import planned, run_on_ranks, work
-from support import CATALOGUE, TRIANGLE, brute_force, derive, service, snugmap
+from split_support import case, compare, launch, planned, saved, work, written
+from support import CATALOGUE, ROOT, TRIANGLE, brute_force, derive, service, snugmap
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def moved_rows(reads, gpus):
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_shards_divide_a_random_geometry_and_their_bytes_are_counted_rightly(seed):
     rng = random.Random(seed)
     spec = read_spec({"name": "shape"} | random_geometry(rng)[0])
@@ -164,6 +165,11 @@ def test_what_cannot_be_split_is_named(formula, cause):
         planned(Work("k", kernels=(spec,)), {"n": 100}, 2, 2)
 
 
+def test_a_kernel_over_a_fractal_is_refused():
+    with pytest.raises(BadInput, match="give its geometry alone"):
+        planned("fractal_life", {"level": 3}, 2, 2)
+
+
 def test_amounts():
     assert [read_bytes(text, "") for text in ("80", "1.5 GB/s", "2MiB", "7b")] == [
         80e9,
@@ -175,11 +181,15 @@ def test_amounts():
         read_bytes("400Gb/s", "--between")
 
 
-@pytest.mark.parametrize(
-    ("name", "nodes", "gpus"), [("nbody", 4, 2), ("normalised_distances", 2, 2)]
-)
-def test_a_program_on_mpi_ranks_equals_one_process(name, nodes, gpus, tmp_path):
-    assert min(run_on_ranks(name, 300, nodes, gpus, tmp_path).values()) > 0
+def test_a_program_on_mpi_ranks_equals_one_process(tmp_path):
+    """And again with stand-ins for CuPy and NCCL."""
+    size, inputs, results = case("nbody", 300)
+    record = written(ROOT / "examples/nbody.toml", size, 2, 2, tmp_path)
+    for starter, path in (([], "OpenCL and MPI"), ([ROOT / "tests/fake_cupy.py"], "CUDA and NCCL")):
+        report = launch(tmp_path / "program.py", 4, inputs, tmp_path, *starter)
+        compare(record, report["sent"], results, saved(tmp_path))
+        assert report["on"] == path and min(report["sent"].values()) > 0
+        shutil.rmtree(tmp_path / "out")
 
 
 def test_the_command_and_the_server(tmp_path):

@@ -21,6 +21,7 @@ from snugmap.web.dashboard.subject import Subject
 _STEPS = {  # what each does, and the seconds that it has
     "picture": ("drawing it", 10),
     "thumbnail": ("drawing it", 10),
+    "shards": ("drawing the shards", 20),
     "layouts": ("drawing the layouts", 10),
     "formula": ("working out the formula", 4),
     "highlighted": ("colouring the source", 4),

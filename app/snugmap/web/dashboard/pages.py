@@ -37,6 +37,7 @@ NAVIGATION = {
     "/catalogue": "Catalogue",
     "/new": "New map",
     "/kernels": "Kernels",
+    "/splits": "Split",
     "/check": "Check",
     "/batches": "Batches",
     "/jobs": "Jobs",

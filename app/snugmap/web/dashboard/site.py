@@ -8,7 +8,16 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from snugmap.settings import Settings
-from snugmap.web.dashboard import entrance, forms, gallery, kernel_pages, map_page, models, work
+from snugmap.web.dashboard import (
+    entrance,
+    forms,
+    gallery,
+    kernel_pages,
+    map_page,
+    models,
+    split_page,
+    work,
+)
 from snugmap.web.dashboard.easel import Easel
 from snugmap.web.dashboard.pages import STATIC, STATIC_FOLDER, error_page
 from snugmap.web.guard import Guard
@@ -17,7 +26,7 @@ from snugmap.web.guard import Guard
 def install(app: FastAPI, settings: Settings) -> None:
     app.state.guard = guard = Guard(settings.token, linkable=True)
     app.state.easel = Easel(settings.home)
-    for module in (gallery, map_page, forms, kernel_pages, work, models):
+    for module in (gallery, map_page, forms, kernel_pages, split_page, work, models):
         app.include_router(module.routes, dependencies=[Depends(guard)])
     app.include_router(entrance.routes)
     app.mount(STATIC, StaticFiles(directory=STATIC_FOLDER))

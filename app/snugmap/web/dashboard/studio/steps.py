@@ -113,6 +113,13 @@ def layouts(facts: dict[str, Any]) -> dict[str, Any]:
     return drawn(facts)
 
 
+def shards(*facts: Any) -> dict[str, Any]:
+    """Of one stage of a split."""
+    from snugmap.web.dashboard.studio.shards import drawn
+
+    return drawn(*facts)
+
+
 def highlighted(source: str, language: str) -> str:
     """As HTML, with the text escaped."""
     from pygments import highlight

@@ -58,7 +58,7 @@ def _seen(cell: Sequence[float]) -> tuple[float, float, float]:
     )
 
 
-def _cubes(cells: Sequence[Point]) -> str:
+def cubes(cells: Sequence[Point], fills: Sequence[str]) -> str:
     def face(*corners: str) -> str:
         places = (_seen([int(digit) for digit in corner]) for corner in corners)
         return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y, _ in places) + "z"
@@ -76,7 +76,7 @@ def _cubes(cells: Sequence[Point]) -> str:
         if not held >= {(x + 1, y, z), (x, y + 1, z), (x, y, z - 1)}
     )
     uses = "".join(
-        f'<use href="#cube" x="{x:.2f}" y="{y:.2f}" fill="{colour(index, len(cells))}"/>'
+        f'<use href="#cube" x="{x:.2f}" y="{y:.2f}" fill="{fills[index]}"/>'
         for (_, y, x), index in shown
     )
     _, ys, xs = zip(*(place for place, _ in shown), strict=True)
@@ -85,4 +85,6 @@ def _cubes(cells: Sequence[Point]) -> str:
 
 
 def picture(cells: Sequence[Point]) -> str:
-    return _cubes(cells) if len(cells[0]) == 3 else squares(by_index(cells), sides(cells))
+    if len(cells[0]) == 3:
+        return cubes(cells, [colour(index, len(cells)) for index in range(len(cells))])
+    return squares(by_index(cells), sides(cells))
