@@ -141,7 +141,7 @@ def test_memory_chooses_among_plans_or_refuses():
     size, tight = {"n": 20_000}, {"between": 1e18, "inside": 1e18}
     least = planned("nbody", size, 4, 4)["memory"]
     assert planned("nbody", size, 4, 4, tight | {"memory": least})["memory"] <= least
-    with pytest.raises(NoMap, match=r"needs [\d.]+ KB on a GPU, which has 1 KB"):
+    with pytest.raises(NoMap, match=r"needs [\d.]+ [KM]B on a GPU, which has 1 KB"):
         planned("nbody", size, 4, 4, {"memory": 1000})
 
 

@@ -53,7 +53,7 @@ async def _form(call: Call, fields: dict[str, str], status: int = 200, **more: A
     more |= {
         "examples": _EXAMPLES,
         "devices": _DEVICES,
-        "usual": SplitOptions(),
+        "usual": options_of(SplitOptions, {}),
         "skyline": skyline,
     }
     return await page(call, "split.html", status, fields=fields, **more)
@@ -97,5 +97,5 @@ async def submit_split(call: Call) -> Response:
     homes = await run_in_threadpool(
         lambda: {name: ranks.homes(**each) for name, each in arrays if each["owners"]}
     )
-    facts = {"stages": await _stages(call, record, ranks), "homes": homes, "ranks": ranks}
+    facts: Record = {"stages": await _stages(call, record, ranks), "homes": homes, "ranks": ranks}
     return await _form(call, fields, record=record, runnable=bool(work.kernels), **facts)

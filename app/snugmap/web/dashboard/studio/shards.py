@@ -24,7 +24,8 @@ def _slope(points: Numbers) -> int:
     """Of a thin band's second coordinate over its first, or 0."""
     if len(points) != 2 or np.ptp(points[0]) < _SIDES[2]:
         return 0
-    slope = round(np.polyfit(*(points - points.min(1, keepdims=True)).astype(float), 1)[0])
+    first, second = (points - points.min(1, keepdims=True)).astype(float)
+    slope: int = round(np.polyfit(first, second, 1)[0])
     return slope if _THIN * np.ptp(points[1] - slope * points[0]) < np.ptp(points[1]) else 0
 
 
