@@ -107,7 +107,9 @@ def plan_split(_: Spec, plains: Sequence[Spec], request: SplitRequest) -> tuple[
     flows, settled = choose.among_candidates(problem, candidates, cluster, deadline)
     weighed = math.prod(map(len, candidates))
     optimal = cluster.ranks == 1
-    search = f"{'the best' if settled else 'the best found'} of {weighed} balanced ways to cut it"
+    search = f"{'the best' if settled else 'the best found'} of {weighed} ways to cut it"
+    if weighed == 1:
+        search = "the only way to cut it that was found"
     region = regions.get(problem.stages[0])
     if (
         1 < cluster.ranks <= MOST_TAKERS

@@ -14,7 +14,7 @@ from snugmap.web.dashboard.studio import svg
 from snugmap.web.dashboard.studio.placing import place
 from snugmap.web.dashboard.studio.ranks import Ranks
 
-_SAMPLES = 2**19
+_SAMPLES = 2**20
 _SIDES = {1: 6561, 2: 243, 3: 32}  # of the grid, by the number of coordinates
 _CELLS = 4096  # with more coordinates
 _THIN = 8  # a band is straightened if that makes the picture so many times narrower
