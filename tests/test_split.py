@@ -15,7 +15,7 @@ from snugmap.errors import BadInput, NoMap
 from snugmap.split.problem import read_problem
 from snugmap.split.request import SplitRequest, Work, read_bytes
 from snugmap.split.shards import Piece, Region
-from split_support import case, compare, launch, planned, saved, work, written
+from split_support import by_reference, compare, launch, planned, saved, work, written
 from support import CATALOGUE, ROOT, TRIANGLE, brute_force, derive, service, snugmap
 
 
@@ -183,8 +183,9 @@ def test_amounts():
 
 def test_a_program_on_mpi_ranks_equals_one_process(tmp_path):
     """And again with stand-ins for CuPy and NCCL."""
-    size, inputs, results = case("nbody", 300)
-    record = written(ROOT / "examples/nbody.toml", size, 2, 2, tmp_path)
+    size = {"n": 300}
+    inputs, results = by_reference(work("packed_matvec").kernels, size)
+    record = written(ROOT / "examples/packed_matvec.toml", size, 2, 2, tmp_path)
     for starter, path in (([], "OpenCL and MPI"), ([ROOT / "tests/fake_cupy.py"], "CUDA and NCCL")):
         report = launch(tmp_path / "program.py", 4, inputs, tmp_path, *starter)
         compare(record, report["sent"], results, saved(tmp_path))
@@ -192,17 +193,17 @@ def test_a_program_on_mpi_ranks_equals_one_process(tmp_path):
         shutil.rmtree(tmp_path / "out")
 
 
-def test_the_command_and_the_server(tmp_path):
+def test_the_command_and_the_server():
     arguments = ["split", "lower_triangle", "--size", "n=1000", "--nodes=2", "--gpus=2"]
     here = json.loads(snugmap(*arguments, "--json").stdout)
     assert [(s["node"], s["gpu"]) for s in here["shards"]] == [(0, 0), (0, 1), (1, 0), (1, 1)]
-    assert "nothing to run" in snugmap(*arguments, "-o", tmp_path / "program.py").stderr
     with serving("--roles", "none") as client:
         there = json.loads(snugmap(*arguments, "--json", "--server", client.base_url).stdout)
         assert there["shards"] == here["shards"]
         for query, body, cause in [
             ({"size": "n=9", "nodes": 5000}, TRIANGLE.document(), "4,096 GPUs"),
             ({"size": "n=9", "memory": "1B"}, {"geometry": "lower_triangle"}, "does not fit"),
+            ({"size": "n=9", "program": "cpu"}, {"geometry": "lower_triangle"}, "nothing to run"),
             ({"size": "R=9"}, CATALOGUE["disc"].document(), "discs and balls"),
             ({}, {"name": "chain", "kernels": [__file__]}, "must be a table"),
         ]:
