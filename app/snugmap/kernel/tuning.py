@@ -17,7 +17,7 @@ from snugmap.tune.cards import Card
 from snugmap.tune.space import WARP, resident_blocks
 
 _SIDES, _BLOCKS = (8, 16, 32, 64, 128), (64, 128, 256)
-_CPU_BLOCKING = Blocking((128, 32), (1, 1))
+_CPU_BLOCKING = Blocking((128, 16), (1, 1))
 _COSTS = {"over": 8, "pow": 40, "place": 8, "div": 4, "mod": 4, "old": 0, "real": 1, "fold": 0}
 _COSTS |= {"sqrt": 8, "rsqrt": 4, "exp": 8, "exp2": 4, "log": 20, "log2": 20}
 _COSTS |= dict.fromkeys(("sin", "cos", "tanh", "erf"), 24)

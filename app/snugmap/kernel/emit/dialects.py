@@ -117,8 +117,8 @@ def as_opencl(remarks: str, header: str, body: Body) -> str:
     dialect = _part("opencl.h")
     if body.in_vectors:  # which need whole loops in view, and may add a row's terms in any order
         dialect = dialect.replace("SNUGMAP_UNROLL\n", 'SNUGMAP_UNROLL _Pragma("unroll")\n')
-        full = "if (range.full) {"
-        text = text.replace(full, f"{full}\n#pragma clang fp reassociate(on)")
+        rows = r"(?m)^ *for \(int r = 0; .*\{$"
+        text = re.sub(rows, "\\g<0>\n#pragma clang fp reassociate(on)", text)
     return "\n".join([_commented(remarks + "\n\nBuild it with -cl-std=CL3.0."), dialect, text])
 
 

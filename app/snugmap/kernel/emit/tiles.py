@@ -15,6 +15,7 @@ from snugmap.kernel.repair import old
 
 _BARRIER = "SNUGMAP_BARRIER();"
 _ENOUGH_BLOCKS = 2048  # with fewer rows of tiles than this, blocks share a row where they may
+_ENOUGH_ON_A_CPU = 32
 
 
 class TileSweep:
@@ -57,7 +58,8 @@ class TileSweep:
         jobs = f"plan.bands[{owned}]" + f" * {batch}" * (batch > 1)
         shares = f"plan.shares[{number}]"
         most = f"plan.bands[{1 - owned}] / 3 + 1"  # so that small sizes run what large ones do
-        wanted = f"snugmap_min_i64({most}, {_ENOUGH_BLOCKS} / ({jobs} + 1) + 1)"
+        enough = _ENOUGH_ON_A_CPU if self.alone else _ENOUGH_BLOCKS
+        wanted = f"snugmap_min_i64({most}, {enough} / ({jobs} + 1) + 1)"
         setup = [f"{shares} = {wanted};"] * self.is_shared
         band = f"plan.bands[{owned}] - 1 - job" if backwards else "job"
         lines = [
