@@ -15,7 +15,7 @@ from snugmap.kernel.repair import old
 
 _BARRIER = "SNUGMAP_BARRIER();"
 _ENOUGH_BLOCKS = 2048  # with fewer rows of tiles than this, blocks share a row where they may
-_ENOUGH_ON_A_CPU = 32
+_ENOUGH_ON_A_CPU = 256
 
 
 class TileSweep:
