@@ -59,7 +59,7 @@ def _typical_size(domain: Geometry, wishes: Mapping[str, Sequence[int]]) -> Size
     raise BadInput("size: has no points, or lies outside the geometry's range")
 
 
-def _contiguous(domain: Geometry) -> int | None:
+def contiguous_coordinate(domain: Geometry) -> int | None:
     """The coordinate along which neighbours are neighbours in the order too."""
     order = list(domain.axes) if isinstance(domain, AffineDomain) else []
     return domain.coordinates.index(order[-1]) if sorted(order) == domain.coordinates else None
@@ -81,7 +81,7 @@ def _why_no_tiles(formula: Formula, domain: Geometry) -> str:
 
 def schedule(wishes: KernelRequest, plain: Spec) -> Schedule:
     formula, domain = checked_formula(wishes.spec, plain)
-    size, contiguous = _typical_size(domain, wishes.size), _contiguous(domain)
+    size, contiguous = _typical_size(domain, wishes.size), contiguous_coordinate(domain)
     lanes = 1 if contiguous is None else contiguous
     if not (reason := _why_no_tiles(formula, domain)):
         assert isinstance(domain, AffineDomain)
@@ -120,7 +120,7 @@ def design(wishes: KernelRequest, plain: Spec) -> Design:
     backwards = list(_ends_heavier(domain, found.size)) if found.tile else []
     ranges = coordinate_ranges(found.formula, domain)
     body = write_body(
-        passes, ranges, found.tile, found.arrangements, _contiguous(domain), backwards
+        passes, ranges, found.tile, found.arrangements, contiguous_coordinate(domain), backwards
     )
     facts = {
         "tile": list(found.tile) or None,

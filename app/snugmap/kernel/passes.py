@@ -59,7 +59,7 @@ def plan_passes(formula: Formula, tiled: bool, lanes: int) -> Passes:
         fused, links, notes = fuse(formula, online=True)
         for batch in _batches(fused):
             passes = Passes(fused, [], batch, notes)
-            passes.sweeps = list(_tile_sweeps(passes, links, lanes))
+            passes.sweeps = list(tile_sweeps(passes, links, lanes))
             if all(passes.words(passes.sides(sweep)[0]) <= ROW_WORDS for sweep in passes.sweeps):
                 return passes
     fused, links, notes = fuse(formula, online=False)
@@ -84,7 +84,7 @@ def _levels(
         yield reductions, [each for at, each in stores if at == number]
 
 
-def _tile_sweeps(passes: Passes, links: dict[Reduction, Links], lanes: int) -> Iterator[Sweep]:
+def tile_sweeps(passes: Passes, links: dict[Reduction, Links], lanes: int) -> Iterator[Sweep]:
     for reductions, stores in _levels(passes.formula, links):
         repairs = {
             each: running

@@ -4,6 +4,7 @@ With terms g(r, x), a repair h turns what was folded under an old r into what a 
 given: h(g(old, x)) = g(new, x) for every x, and h distributes over the fold.
 """
 
+import math
 import operator
 import re
 from dataclasses import dataclass
@@ -54,6 +55,17 @@ def old(result: Node) -> Node:
 
 
 @cache
+def running_factor(result: Node, change: Node) -> Node:
+    """One that would magnify lost digits is NaN instead, so that the row is done again."""
+    before = old(result)
+    unset = apply("eq", before, nodes.identity(result.value.fold, result))
+    safe = apply("select", apply("le", apply("abs", change), 1.0), change, math.nan)
+    still = apply("eq", before, result)
+    # An exponential knows what to make of an infinite extreme. A ratio does not.
+    still = still if change.op in ("exp", "exp2") else apply("or", still, unset)
+    return apply("select", still, 1.0, safe)
+
+
 def _is_nonnegative(each: Node) -> bool:
     if each.span:
         return each.span[0] >= 0

@@ -1,6 +1,5 @@
 """A sweep in tiles: a block walks the tiles of one row that hold points."""
 
-import math
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -10,8 +9,8 @@ from snugmap.kernel.emit.flat import declared_totals, each_total, total_of
 from snugmap.kernel.emit.panels import COUNTERS, Panels, TileValues, applied, flattened, located
 from snugmap.kernel.emit.program import Program, Step, braced, indented
 from snugmap.kernel.emit.values import Values
-from snugmap.kernel.nodes import Node, Reduction, apply
-from snugmap.kernel.repair import old
+from snugmap.kernel.nodes import Node, Reduction
+from snugmap.kernel.repair import old, running_factor
 
 _BARRIER = "SNUGMAP_BARRIER();"
 _ENOUGH_BLOCKS = 2048  # with fewer rows of tiles than this, blocks share a row where they may
@@ -184,20 +183,9 @@ class TileSweep:
         return TileValues(self.panels, places, roots, cells)
 
     def _factors(self) -> dict[Reduction, Node]:
-        """One that would magnify lost digits is NaN instead, so that the row is done again."""
-
-        def factor(result: Node, change: Node) -> Node:
-            before = old(result)
-            unset = apply("eq", before, nodes.identity(result.value.fold, result))
-            safe = apply("select", apply("le", apply("abs", change), 1.0), change, math.nan)
-            still = apply("eq", before, result)
-            # An exponential knows what to make of an infinite extreme. A ratio does not.
-            still = still if change.op in ("exp", "exp2") else apply("or", still, unset)
-            return apply("select", still, 1.0, safe)
-
         return {
             reduction: nodes.combined(
-                "mul", (factor(r, repair.change) for r, repair in links.items())
+                "mul", (running_factor(r, repair.change) for r, repair in links.items())
             )
             for reduction, links in self.sweep.repairs.items()
         }

@@ -7,7 +7,7 @@ from snugmap.domain.tiling import Tile, tile_text, tiled
 from snugmap.errors import BadInput
 from snugmap.kernel import explain
 from snugmap.kernel.bounds import coordinate_ranges
-from snugmap.kernel.design import _contiguous, checked_formula
+from snugmap.kernel.design import checked_formula, contiguous_coordinate
 from snugmap.kernel.emit.dialects import TritonDesign, python_name
 from snugmap.kernel.request import KernelRequest
 from snugmap.kernel.triton.dots import Dot
@@ -96,7 +96,7 @@ def design(wishes: KernelRequest, plain: Spec) -> TritonDesign:
         tiled(plain, wishes.tile)
         if any(side not in (16, 32, 64, 128, 256) for side in wishes.tile):
             raise BadInput("tile: for Triton, the sides are powers of 2 from 16 to 256")
-    plan = plan_launches(formula, int(_contiguous(domain) != 0))
+    plan = plan_launches(formula, int(contiguous_coordinate(domain) != 0))
     tile = wishes.tile or _chosen_tile(plan)
     steps = list(_steps(plan, tile))
     if not any(step.kernel.dots for step in steps):

@@ -7,7 +7,7 @@ from snugmap.kernel import nodes
 from snugmap.kernel.formula import Formula, Output
 from snugmap.kernel.fusion import fuse
 from snugmap.kernel.nodes import Node, Reduction, results_in, walk
-from snugmap.kernel.passes import Passes, Sweep, _tile_sweeps
+from snugmap.kernel.passes import Passes, Sweep, tile_sweeps
 from snugmap.kernel.triton.products import swept_products
 
 _SHARED_TOTALS = 192  # for each row, up to which unrelated reductions share a kernel
@@ -44,7 +44,7 @@ class Plan:
 def plan_launches(formula: Formula, contiguous: int) -> Plan:
     fused, links, notes = fuse(formula, online=True)
     passes, launches = Passes(fused, [], (), notes), list[Launch]()
-    for sweep in _tile_sweeps(passes, links, contiguous):
+    for sweep in tile_sweeps(passes, links, contiguous):
         launches += _merged(list(_parts(fused, sweep)))
     passes.sweeps = list(launches)
     alone = []

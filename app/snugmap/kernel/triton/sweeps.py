@@ -9,7 +9,7 @@ from snugmap.domain.tiling import Tile
 from snugmap.kernel import nodes
 from snugmap.kernel.formula import Formula, Output
 from snugmap.kernel.nodes import Array, Node, Reduction, apply, const
-from snugmap.kernel.repair import old
+from snugmap.kernel.repair import old, running_factor
 from snugmap.kernel.triton.dots import Dot, Folds
 from snugmap.kernel.triton.plan import Launch, carries_nan
 from snugmap.kernel.triton.products import swept_products
@@ -158,7 +158,7 @@ class SweepWriter(_Writer):
         for each in sorted(launch.reductions, key=lambda r: r not in self.followed):
             total = self.held[each]
             if each in launch.repairs:
-                factors = (_factor(r, h.change) for r, h in launch.repairs[each].items())
+                factors = (running_factor(r, h.change) for r, h in launch.repairs[each].items())
                 factor = nodes.combined("mul", factors)
                 self.formula.labels.setdefault(factor, "repair")
                 self.uses.update([h.change for h in launch.repairs[each].values()] * 2)
@@ -241,13 +241,3 @@ class SweepWriter(_Writer):
 def _identity(reduction: Reduction) -> float:
     number: float = nodes.identity(reduction.fold, reduction.node).value
     return number
-
-
-def _factor(result: Node, change: Node) -> Node:
-    """One that would magnify lost digits is NaN instead, so that the row is done again."""
-    before = old(result)
-    unset = apply("eq", before, nodes.identity(result.value.fold, result))
-    safe = apply("select", apply("le", apply("abs", change), 1.0), change, math.nan)
-    still = apply("eq", before, result)
-    still = still if change.op in ("exp", "exp2") else apply("or", still, unset)
-    return apply("select", still, 1.0, safe)
